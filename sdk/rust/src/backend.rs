@@ -1,0 +1,114 @@
+//! The trait that a plugin implements.
+
+use crate::host_buffer::in_chunks;
+use crate::{
+    Choice, Error, ErrorKind, Manifest, Options, Probe, ProbeFlags, Record, Request, Result,
+};
+
+/// One kind of accelerator. A process may create several instances, and call each from many threads.
+///
+/// Dropping an instance, a device or a buffer is the ABI's `destroy`, `close` or `free`.
+#[allow(unused_variables)]
+pub trait Backend: Sized + Send + Sync + 'static {
+    /// What the host can learn without running the plugin.
+    const MANIFEST: Manifest;
+
+    /// Whether the backend manages memory. If so it implements [`allocate`](Self::allocate),
+    /// [`write`](Self::write) and [`read`](Self::read).
+    const HAS_MEMORY: bool = false;
+
+    /// An open device.
+    type Device: Send + Sync;
+
+    /// A block of device memory, or `()` without [`HAS_MEMORY`](Self::HAS_MEMORY).
+    type Buffer: Send + Sync;
+
+    /// Makes an instance. The user is warned of each option that this doesn't take.
+    fn create(options: &mut Options) -> Result<Self>;
+
+    /// Lists the devices that the vendor's masks leave visible, in the order that frameworks
+    /// number them. It creates no context.
+    fn probe(&self, flags: ProbeFlags) -> Result<Probe>;
+
+    /// Applies the backend's own rule to a request, given the number of visible devices.
+    fn parse_devices(&self, request: &Request, visible: u32) -> Result<Choice> {
+        Ok(Choice::Standard)
+    }
+
+    /// Finds the device with this stable id. It creates no context, and needs no earlier probe.
+    fn open(&self, id: &str) -> Result<Self::Device>;
+
+    /// Reads the device's statistics, leaving out what is unknown. It needs no setup.
+    fn stats(&self, device: &Self::Device) -> Result<Record> {
+        Ok(Record::new())
+    }
+
+    /// Makes the device ready for work. Of nested setups, only the first arrives here.
+    fn setup(&self, device: &Self::Device) -> Result<()> {
+        Ok(())
+    }
+
+    /// Undoes [`setup`](Self::setup). Of nested teardowns, only the last arrives here.
+    fn teardown(&self, device: &Self::Device) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes a device that is set up this thread's current one, and returns whatever
+    /// [`leave`](Self::leave) needs to restore the previous one.
+    fn enter(&self, device: &Self::Device) -> Result<usize> {
+        Ok(0)
+    }
+
+    /// Undoes the innermost [`enter`](Self::enter) on this thread.
+    fn leave(&self, device: &Self::Device, previous: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Allocates `bytes`, which is above 0, on a device that is set up.
+    fn allocate(&self, device: &Self::Device, bytes: u64) -> Result<Self::Buffer> {
+        Err(missing("allocate"))
+    }
+
+    /// The buffer's address as the device's kernels see it, where the driver has addresses.
+    fn address(&self, buffer: &Self::Buffer) -> Option<u64> {
+        None
+    }
+
+    /// Gives a buffer back. Implement it where that can fail; otherwise `Drop` is enough.
+    fn free(&self, device: &Self::Device, buffer: Self::Buffer) -> Result<()> {
+        Ok(())
+    }
+
+    /// Copies `from` into a buffer at an offset. The range is within the buffer.
+    fn write(&self, device: &Self::Device, to: (&Self::Buffer, u64), from: &[u8]) -> Result<()> {
+        Err(missing("write"))
+    }
+
+    /// Fills `to` from a buffer at an offset. The range is within the buffer.
+    fn read(&self, device: &Self::Device, to: &mut [u8], from: (&Self::Buffer, u64)) -> Result<()> {
+        Err(missing("read"))
+    }
+
+    /// Copies between two ranges that don't overlap. The default goes through the host's memory.
+    fn copy(
+        &self,
+        device: &Self::Device,
+        to: (&Self::Buffer, u64),
+        from: (&Self::Buffer, u64),
+        bytes: u64,
+    ) -> Result<()> {
+        in_chunks(bytes, |done, chunk| {
+            self.read(device, chunk, (from.0, from.1 + done))?;
+            self.write(device, (to.0, to.1 + done), chunk)
+        })
+    }
+
+    /// Waits until the work queued on the device has finished.
+    fn synchronize(&self, device: &Self::Device) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn missing(method: &str) -> Error {
+    Error::new(ErrorKind::Failed, format!("the plugin does not implement `{method}`"))
+}

@@ -1,0 +1,94 @@
+//! Write an accelport plugin in safe Rust: implement [`Backend`], and [`export!`] it from a
+//! `cdylib` called `accelport_plugin_<name>`.
+//!
+//! ```
+//! use accelport_sdk::{Backend, DeviceInfo, Manifest, Options, Probe, ProbeFlags, Result};
+//!
+//! struct Acme;
+//!
+//! impl Backend for Acme {
+//!     const MANIFEST: Manifest = Manifest::new("acme", "0.1.0").vendor("Acme").auto();
+//!     type Device = ();
+//!     type Buffer = ();
+//!
+//!     fn create(_: &mut Options) -> Result<Self> {
+//!         Ok(Acme)
+//!     }
+//!
+//!     fn probe(&self, _: ProbeFlags) -> Result<Probe> {
+//!         Ok(Probe::new([DeviceInfo::new("acme-0", "Acme One", "npu")]))
+//!     }
+//!
+//!     fn open(&self, id: &str) -> Result<()> {
+//!         if id == "acme-0" { Ok(()) } else { Err(accelport_sdk::Error::no_such_device(id)) }
+//!     }
+//! }
+//!
+//! accelport_sdk::export!(Acme);
+//! ```
+//!
+//! The SDK writes the manifest note and the C tables, counts setups, checks the bounds of copies,
+//! and turns a panic into an error (so don't build with `panic = "abort"`). It never calls a
+//! driver, and it doesn't link the host.
+
+mod backend;
+mod error;
+#[allow(unsafe_code)]
+mod glue;
+mod host_buffer;
+mod manifest;
+mod options;
+mod report;
+mod request;
+
+pub use accelport_abi::{Builtin, Value, key};
+pub use backend::Backend;
+pub use error::{Error, ErrorKind, Result};
+pub use glue::{Log, builtin};
+pub use host_buffer::HostBuffer;
+pub use manifest::Manifest;
+pub use options::Options;
+pub use report::{DeviceInfo, Health, Probe, ProbeFlags, Record};
+pub use request::{Choice, Request};
+
+/// What [`export!`] expands to. It is not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use accelport_abi as abi;
+
+    pub use crate::glue::{layout_of, root};
+    pub use crate::manifest::Note;
+}
+
+/// Makes this `cdylib` the plugin for a [`Backend`]: it adds the manifest note, the entry symbol
+/// and the symbol for the layout check.
+///
+/// Use it once, in a crate that is only a `cdylib`. From an `rlib`, the note and the symbols
+/// would leak into whatever links it; see [`builtin`] for a backend that can also be linked.
+#[macro_export]
+macro_rules! export {
+    ($backend:ty) => {
+        const _: () = {
+            use $crate::__private::{Note, abi};
+
+            const MANIFEST: $crate::Manifest = <$backend as $crate::Backend>::MANIFEST;
+
+            #[used]
+            #[unsafe(link_section = ".note.accelport")]
+            static NOTE: Note<{ Note::<0>::capacity_for(&MANIFEST) }> = Note::new(&MANIFEST);
+
+            #[unsafe(no_mangle)]
+            extern "C" fn accelport_plugin_v1() -> *const abi::PluginRoot {
+                $crate::__private::root::<$backend>()
+            }
+
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn accelport_layout_abi_stable_0_11(
+                id: *const ::std::ffi::c_char,
+            ) -> *const abi::layout::TypeLayout {
+                // SAFETY: the host passes a terminated id.
+                unsafe { $crate::__private::layout_of(id) }
+            }
+        };
+    };
+}

@@ -1,0 +1,172 @@
+//! What a plugin reports: devices and statistics, as keys and values.
+
+use std::borrow::Cow;
+
+use accelport_abi as abi;
+
+use crate::{Value, key};
+
+/// Keys and their values. See [`key`] for the standard ones; a vendor's own start with its
+/// backend's name and end with their unit.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Record(pub(crate) Vec<(Cow<'static, str>, Value)>);
+
+impl Record {
+    /// An empty record.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a pair.
+    pub fn with(mut self, key: impl Into<Cow<'static, str>>, value: impl Into<Value>) -> Self {
+        self.0.push((key.into(), value.into()));
+        self
+    }
+
+    /// Adds a pair if its value is known.
+    pub fn with_known(
+        self,
+        key: impl Into<Cow<'static, str>>,
+        value: Option<impl Into<Value>>,
+    ) -> Self {
+        match value {
+            Some(value) => self.with(key, value),
+            None => self,
+        }
+    }
+
+    /// The last value given for `key`.
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.0.iter().rev().find_map(|(name, value)| (name == key).then_some(value))
+    }
+}
+
+/// What is wrong with a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Health {
+    /// It works, but needs attention.
+    Degraded,
+    /// It has stopped answering.
+    Lost,
+    /// This process may not use it.
+    Denied,
+    /// It can't be used for another reason.
+    Failed,
+}
+
+/// One device of a probe. Its index is its place in the list.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct DeviceInfo(pub(crate) Record);
+
+impl DeviceInfo {
+    /// A healthy device. `id` is the same in every process and under every mask; `kind` is `cpu`,
+    /// `gpu`, `tpu`, `npu` or another word.
+    pub fn new(id: impl Into<String>, name: impl Into<String>, kind: &str) -> Self {
+        let record = Record::new().with(key::ID, id.into()).with(key::NAME, name.into());
+        Self(record.with(key::KIND, kind).with(key::HEALTH, "healthy"))
+    }
+
+    /// Says what is wrong with the device. It stays in the list, so the others keep their indices.
+    pub fn unhealthy(mut self, health: Health, reason: impl Into<String>) -> Self {
+        let word = match health {
+            Health::Degraded => "degraded",
+            Health::Lost => "lost",
+            Health::Denied => "denied",
+            Health::Failed => "failed",
+        };
+        self.0.0.retain(|(name, _)| name != key::HEALTH && name != key::HEALTH_REASON);
+        self.with(key::HEALTH, word).with(key::HEALTH_REASON, reason.into())
+    }
+
+    /// Adds a property, such as [`key::MEMORY_TOTAL_BYTES`].
+    pub fn with(self, key: impl Into<Cow<'static, str>>, value: impl Into<Value>) -> Self {
+        Self(self.0.with(key, value))
+    }
+
+    /// Adds a property if its value is known.
+    pub fn with_known(
+        self,
+        key: impl Into<Cow<'static, str>>,
+        value: Option<impl Into<Value>>,
+    ) -> Self {
+        Self(self.0.with_known(key, value))
+    }
+
+    /// The value of a property.
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.0.get(key)
+    }
+}
+
+/// What a probe found.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Probe {
+    pub(crate) devices: Vec<DeviceInfo>,
+    pub(crate) backend: Record,
+    pub(crate) notes: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Probe {
+    /// The visible devices, in index order.
+    pub fn new(devices: impl IntoIterator<Item = DeviceInfo>) -> Self {
+        Self { devices: devices.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Adds a property of the backend as a whole, such as [`key::DRIVER_VERSION`], if it is known.
+    pub fn with_known(
+        self,
+        key: impl Into<Cow<'static, str>>,
+        value: Option<impl Into<Value>>,
+    ) -> Self {
+        Self { backend: self.backend.with_known(key, value), ..self }
+    }
+
+    /// Adds facts that explain the list. The host shows them with the outcome.
+    pub fn notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
+        self.notes.extend(notes);
+        self
+    }
+
+    /// Adds things that the user should fix. The host warns of them.
+    pub fn warnings(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
+        self.warnings.extend(warnings);
+        self
+    }
+
+    /// Says that the visibility `variable`, set to `value`, leaves these devices of `total`.
+    pub fn masked(self, variable: &str, value: &str, total: usize) -> Self {
+        let hidden = total.saturating_sub(self.devices.len());
+        let note = match (hidden, self.devices.len()) {
+            (0, _) => None,
+            (_, 0) => Some(format!("{variable}={value} hides all {hidden}")),
+            _ => Some(format!("{variable}={value} hides {hidden} more")),
+        };
+        self.notes(note).with_known(key::HIDDEN_DEVICES, Some(hidden))
+    }
+
+    /// The devices.
+    pub fn devices(&self) -> &[DeviceInfo] {
+        &self.devices
+    }
+}
+
+/// What a probe may do.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ProbeFlags(pub(crate) u32);
+
+impl ProbeFlags {
+    /// Whether this process will exit soon and never fork, so that the driver may be initialised.
+    pub fn is_disposable(self) -> bool {
+        self.0 & abi::PROBE_DISPOSABLE != 0
+    }
+
+    /// Whether the user asked for a health check, which may take longer.
+    pub fn is_deep(self) -> bool {
+        self.0 & abi::PROBE_DEEP != 0
+    }
+}

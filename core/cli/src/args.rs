@@ -1,0 +1,75 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use accelport::Query;
+use clap::{Parser, Subcommand};
+
+/// Which accelerator this machine gets, and why.
+///
+/// With no command, shows the chosen backend, its devices, and what became of every backend in the
+/// priority chain.
+#[derive(Debug, Parser)]
+#[command(name = "accelport", version)]
+#[command(after_help = "Exit status: 0 is yes, 1 is no, 2 is bad input.")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    pub(crate) command: Option<Command>,
+
+    #[command(flatten)]
+    pub(crate) choice: Choice,
+
+    #[command(flatten)]
+    pub(crate) common: Common,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Common {
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+
+    /// Read this priority file over the others
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Print the name of the chosen backend
+    Select(Choice),
+    /// Probe every backend, and show its devices
+    List,
+    /// Show the plugins that were found, without running them
+    Plugins,
+    /// Show each setting, and where it came from
+    Config {
+        /// Fail on an unknown key, or any other warning
+        #[arg(long)]
+        check: bool,
+    },
+    /// Show the chosen devices' statistics
+    Stats(Choice),
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Choice {
+    /// Use this backend, with no fallback
+    #[arg(long, value_name = "NAME")]
+    backend: Option<String>,
+
+    /// auto, all, a count (2), indices (1, or 0,2 or 0-3), cuda:1, or id:PREFIX
+    #[arg(long, value_name = "SPEC", allow_hyphen_values = true)]
+    devices: Option<String>,
+}
+
+impl Choice {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.backend.is_none() && self.devices.is_none()
+    }
+
+    pub(crate) fn query(&self) -> Query {
+        let query = self.backend.iter().fold(Query::new(), Query::backend);
+        self.devices.iter().fold(query, Query::devices)
+    }
+}

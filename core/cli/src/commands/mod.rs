@@ -1,0 +1,51 @@
+//! One module a command.
+
+mod config;
+mod list;
+mod plugins;
+mod select;
+mod stats;
+
+use std::env;
+
+use accelport::{Config, Host};
+
+use crate::args::{Args, Command, Common};
+use crate::failure::{Failure, Result};
+use crate::output;
+
+pub(crate) fn run(Args { command, choice, common }: Args) -> Result {
+    let json = common.json;
+    match command {
+        None => select::explain(&common.host()?, &choice.query(), json),
+        Some(_) if !choice.is_empty() => {
+            Err(Failure::BadInput("--backend and --devices go after the command".into()))
+        }
+        Some(Command::Select(choice)) => select::run(&common.host()?, &choice.query(), json),
+        Some(Command::List) => list::run(&common.host()?, json),
+        Some(Command::Plugins) => plugins::run(&common.host()?, json),
+        Some(Command::Config { check }) => config::run(&common.host()?, check, json),
+        Some(Command::Stats(choice)) => stats::run(&common.isolated_host()?, &choice.query(), json),
+    }
+}
+
+impl Common {
+    fn load(&self) -> Result<Config> {
+        let mut config = self.config.as_ref().map_or_else(Config::load, Config::load_with)?;
+        if let Some(folder) = env::current_exe().ok().as_deref().and_then(|exe| exe.parent()) {
+            config.set_home(folder);
+        }
+        Ok(config)
+    }
+
+    fn host(&self) -> Result<Host> {
+        Ok(output::show_waits(Host::new(self.load()?)))
+    }
+
+    /// A host for the commands that must outlive any driver, whatever `isolation` says.
+    fn isolated_host(&self) -> Result<Host> {
+        let mut config = self.load()?;
+        config.set("isolation", "process")?;
+        Ok(output::show_waits(Host::new(config)))
+    }
+}

@@ -1,0 +1,35 @@
+//! `plugins`.
+
+use accelport::{Host, PluginStatus};
+
+use crate::failure::Result;
+use crate::output::{self, BAD, Cell, DIM, GOOD, Table};
+
+pub(super) fn run(host: &Host, json: bool) -> Result {
+    let plugins = host.plugins()?;
+    if json {
+        return output::print_json_field("plugins", plugins);
+    }
+    let mut table = Table::new(&["NAME", "VERSION", "KIND", "STATUS", "PATH"]);
+    let mut problems = String::new();
+    for plugin in plugins {
+        let style = match plugin.status() {
+            PluginStatus::Active => GOOD,
+            PluginStatus::Idle | PluginStatus::Shadowed => DIM,
+            _ => {
+                problems += &format!("\n{}: {}", plugin.name(), plugin.reason());
+                BAD
+            }
+        };
+        table.row([
+            plugin.name().into(),
+            Cell::known(plugin.version()),
+            Cell::known(
+                plugin.version().map(|_| if plugin.is_simulated() { "simulated" } else { "real" }),
+            ),
+            Cell(style, plugin.status().to_string()),
+            plugin.path().map_or("built in".into(), |path| path.display().into()),
+        ]);
+    }
+    output::print(format!("{table}{}{problems}", if problems.is_empty() { "" } else { "\n" }))
+}

@@ -1,0 +1,48 @@
+//! How a command ends when its answer is not yes.
+
+use std::io;
+use std::process::ExitCode;
+
+use accelport::ErrorKind;
+
+use crate::output;
+
+pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
+
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// The answer is no.
+    No(String),
+    BadInput(String),
+    /// Whoever read the output has gone.
+    ClosedPipe,
+}
+
+impl Failure {
+    pub(crate) fn report(self) -> ExitCode {
+        if let Self::No(message) | Self::BadInput(message) = &self {
+            output::error(message);
+        }
+        ExitCode::from(match self {
+            Self::ClosedPipe => 0,
+            Self::No(_) => 1,
+            Self::BadInput(_) => 2,
+        })
+    }
+
+    pub(crate) fn of_output(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::ClosedPipe,
+            _ => Self::No(format!("the output can't be written: {error}")),
+        }
+    }
+}
+
+impl From<accelport::Error> for Failure {
+    fn from(error: accelport::Error) -> Self {
+        match error.kind() {
+            ErrorKind::Config | ErrorKind::InvalidInput => Self::BadInput(error.to_string()),
+            _ => Self::No(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! Values for people to read. A key's last word is its unit.
+
+use accelport::{Value, format_size};
+
+/// The key as words without its unit, and the value with it.
+pub(crate) fn readable(key: &str, value: &Value) -> (String, String) {
+    let (stem, unit) = key.rsplit_once('_').unwrap_or((key, ""));
+    let format: fn(f64) -> String = match unit {
+        "bytes" => |bytes| format_size(bytes as u64),
+        "percent" => |percent| format!("{percent:.0}%"),
+        "celsius" => |degrees| format!("{degrees:.0} °C"),
+        "watts" => |watts| format!("{watts:.0} W"),
+        "hertz" => |hertz| format!("{:.0} MHz", hertz / 1e6),
+        _ => return (key.replace('_', " "), or_none(value.to_string())),
+    };
+    let text = match (value.as_f64(), value.as_integers()) {
+        (Some(number), _) => format(number),
+        (_, Some(list)) => {
+            list.iter().map(|&item| format(item as f64)).collect::<Vec<_>>().join(", ")
+        }
+        _ => value.to_string(),
+    };
+    (stem.replace('_', " "), or_none(text))
+}
+
+pub(crate) fn or_none(text: String) -> String {
+    if text.is_empty() { "none".into() } else { text }
+}

@@ -1,0 +1,83 @@
+//! A backend: its plugin and options, and its instance in this process once one is needed.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use accelport_loader::{Fault, Instance, Logger, Manifest, OpenDevice, Plugin, Record};
+
+use crate::logging::Log;
+use crate::registry::Source;
+
+pub(crate) struct Backend {
+    pub(crate) manifest: Arc<Manifest>,
+    pub(crate) source: Source,
+    pub(crate) options: Record,
+    log: Log,
+    loaded: Mutex<Option<Arc<Loaded>>>,
+}
+
+/// No lock here is held across a call to a plugin, so a hang or a fork in one blocks nobody else.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Backend {
+    pub(crate) fn new(manifest: Arc<Manifest>, source: Source, options: Record, log: Log) -> Self {
+        Self { manifest, source, options, log, loaded: Mutex::new(None) }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.manifest.name
+    }
+
+    /// The instance in this process. It is made on first use, and again after a fork.
+    pub(crate) fn load(&self) -> Result<Arc<Loaded>, Fault> {
+        let is_ours = |loaded: &Arc<Loaded>| !loaded.instance.is_inherited();
+        if let Some(loaded) = lock(&self.loaded).clone().filter(is_ours) {
+            return Ok(loaded);
+        }
+        let (log, name) = (self.log, self.name().to_owned());
+        let logger = Box::new(move |level, line: String| log.relay(&name, level, &line));
+        let fresh = Arc::new(Loaded::new(&self.source, self.name(), &self.options, logger)?);
+        let mut slot = lock(&self.loaded);
+        let winner = slot.take().filter(is_ours).unwrap_or_else(|| Arc::clone(&fresh));
+        Ok(Arc::clone(slot.insert(winner)))
+    }
+}
+
+impl fmt::Debug for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} from {}", self.name(), self.source)
+    }
+}
+
+/// A plugin's instance, and the devices that it has open.
+pub(crate) struct Loaded {
+    pub(crate) instance: Arc<Instance>,
+    devices: Mutex<HashMap<String, Arc<OpenDevice>>>,
+}
+
+impl Loaded {
+    pub(crate) fn new(
+        source: &Source,
+        name: &str,
+        options: &Record,
+        logger: Logger,
+    ) -> Result<Self, Fault> {
+        let plugin = match source {
+            Source::File(path) => Plugin::load(path)?,
+            Source::Builtin(builtin) => Plugin::builtin(builtin, name)?,
+        };
+        Ok(Self { instance: Instance::create(plugin, options, logger)?, devices: Mutex::default() })
+    }
+
+    pub(crate) fn open(&self, id: &str, index: u32) -> Result<Arc<OpenDevice>, Fault> {
+        if let Some(device) = lock(&self.devices).get(id) {
+            return Ok(Arc::clone(device));
+        }
+        let fresh = OpenDevice::new(&self.instance, id, index)?;
+        let mut devices = lock(&self.devices);
+        Ok(Arc::clone(devices.entry(id.into()).or_insert_with(|| Arc::clone(&fresh))))
+    }
+}

@@ -1,0 +1,180 @@
+//! From a value as a file, a variable or a caller gave it, to the type of its key.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use accelport_loader::MAX_DEVICES;
+use log::LevelFilter;
+
+use super::keys::normalize;
+use crate::error::excerpt;
+use crate::spec::first_repeat;
+use crate::{Value, key, parse_size};
+
+pub(super) const LOG_LEVELS: [(&str, LevelFilter); 7] = [
+    ("off", LevelFilter::Off),
+    ("error", LevelFilter::Error),
+    ("warn", LevelFilter::Warn),
+    ("warning", LevelFilter::Warn),
+    ("info", LevelFilter::Info),
+    ("debug", LevelFilter::Debug),
+    ("trace", LevelFilter::Trace),
+];
+
+/// A chain can't name more backends than there can be plugins.
+const MAX_ITEMS: usize = crate::registry::MAX_PLUGINS;
+
+fn expected(what: &str, value: &Value) -> String {
+    match value {
+        Value::Integer(_) | Value::Float(_) | Value::Boolean(_) | Value::Text(_) => {
+            format!("expected {what}, not `{}`", excerpt(value))
+        }
+        _ => format!("expected {what}, not the list [{}]", excerpt(value)),
+    }
+}
+
+pub(super) fn text(value: &Value) -> Result<&str, String> {
+    value.as_str().map(str::trim).ok_or_else(|| expected("a text in quotes", value))
+}
+
+pub(super) fn boolean(value: &Value) -> Result<bool, String> {
+    value.to_switch().ok_or_else(|| expected("true or false (or 1/0, yes/no, on/off)", value))
+}
+
+pub(super) fn count(value: &Value) -> Result<u64, String> {
+    let count = value.as_u64().or_else(|| value.as_str()?.trim().parse().ok());
+    count.ok_or_else(|| expected("a whole number", value))
+}
+
+pub(super) fn size(value: &Value) -> Result<u64, String> {
+    match value {
+        Value::Text(text) => parse_size(text).map_err(|error| error.to_string()),
+        _ => value.as_u64().ok_or_else(|| expected("a size such as \"40GiB\"", value)),
+    }
+}
+
+pub(super) fn duration(value: &Value) -> Result<Duration, String> {
+    // To the parser, a capital M is a month.
+    let parsed = value.as_str().map(|text| humantime::parse_duration(&text.trim().to_lowercase()));
+    let duration = parsed.and_then(Result::ok).filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| expected("a time above zero with its unit, such as \"30s\"", value))
+}
+
+pub(super) fn version(value: &Value) -> Result<semver::VersionReq, String> {
+    let problem =
+        |error| format!("{} ({error})", expected("a semver requirement such as \"^1\"", value));
+    text(value)?.parse().map_err(problem)
+}
+
+pub(super) fn option(value: &Value) -> Result<Value, String> {
+    let finite = match value {
+        Value::Float(float) => float.is_finite(),
+        Value::Floats(floats) => floats.iter().all(|float| float.is_finite()),
+        _ => true,
+    };
+    if finite { Ok(value.clone()) } else { Err(expected("a finite number", value)) }
+}
+
+pub(super) fn word<T: Copy>(
+    value: &Value,
+    words: &[(&'static str, T)],
+) -> Result<(&'static str, T), String> {
+    let given = value.as_str().map(normalize);
+    words.iter().copied().find(|(word, _)| given.as_deref() == Some(word)).ok_or_else(|| {
+        let words: Vec<_> = words.iter().map(|(word, _)| *word).collect();
+        expected(&format!("one of {}", words.join(", ")), value)
+    })
+}
+
+/// A list of texts, or one text with commas.
+pub(super) fn list(value: &Value) -> Result<Vec<String>, String> {
+    let items: Vec<_> = match value {
+        Value::Text(text) => {
+            text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()
+        }
+        _ => {
+            let texts =
+                value.as_texts().ok_or_else(|| expected("a list of texts in quotes", value))?;
+            texts.iter().map(|item| item.trim()).collect()
+        }
+    };
+    if items.len() > MAX_ITEMS {
+        return Err(format!("{} items are over the limit of {MAX_ITEMS}", items.len()));
+    }
+    if items.contains(&"") {
+        return Err("an item is empty".into());
+    }
+    Ok(items.into_iter().map(String::from).collect())
+}
+
+pub(super) fn lower_case(value: &Value) -> Result<Vec<String>, String> {
+    Ok(list(value)?.iter().map(|item| item.to_lowercase()).collect())
+}
+
+pub(crate) fn backend_name(text: &str) -> Result<String, String> {
+    let name = normalize(text);
+    if key::is_reserved(&name) {
+        return Err(format!("`{name}` is a reserved word, not a backend; name one, such as cuda"));
+    }
+    if !key::is_valid(&name) {
+        return Err(format!(
+            "`{}` is not a backend's name ([a-z][a-z0-9_]{{0,63}})",
+            excerpt(text)
+        ));
+    }
+    Ok(name)
+}
+
+pub(crate) fn backend_or_auto(text: &str) -> Result<Option<String>, String> {
+    if normalize(text) == "auto" { Ok(None) } else { backend_name(text).map(Some) }
+}
+
+pub(super) fn backend_names(value: &Value) -> Result<Vec<String>, String> {
+    list(value)?.iter().map(|name| backend_name(name)).collect()
+}
+
+pub(super) fn priority(value: &Value) -> Result<Vec<String>, String> {
+    let entry = |item: String| if item == "*" { Ok(item) } else { backend_name(&item) };
+    let names = list(value)?.into_iter().map(entry).collect::<Result<Vec<_>, _>>()?;
+    if let Some(name) = first_repeat(&names) {
+        return Err(format!("`{name}` is listed twice"));
+    }
+    if names.is_empty() { Err("it lists no backend".into()) } else { Ok(names) }
+}
+
+/// Items such as `npu:2`.
+pub(super) fn mocks(value: &Value) -> Result<BTreeMap<String, u32>, String> {
+    let mut mocks = BTreeMap::new();
+    for item in list(value)? {
+        let (name, count) = item
+            .split_once(':')
+            .and_then(|(name, count)| Some((name, count.trim().parse::<u128>().ok()?)))
+            .ok_or_else(|| {
+                format!("expected a backend and a count, such as npu:2, not `{}`", excerpt(&item))
+            })?;
+        if count > MAX_DEVICES as u128 {
+            return Err(format!("{count} devices are over the limit of 4,096"));
+        }
+        if mocks.insert(backend_name(name)?, count as u32).is_some() {
+            return Err(format!("`{}` is listed twice", name.trim()));
+        }
+    }
+    Ok(mocks)
+}
+
+/// An absolute path. A relative one starts at `base`, or without one at the working directory.
+pub(super) fn path(text: &str, base: Option<&Path>) -> Result<PathBuf, String> {
+    if text.is_empty() || text.contains('\0') {
+        return Err(format!("`{}` is not a path", excerpt(text)));
+    }
+    let path = match text.strip_prefix("~/") {
+        Some(rest) => super::layers::home().ok_or("`~` needs HOME to be set")?.join(rest),
+        None => base.unwrap_or(Path::new("")).join(text),
+    };
+    std::path::absolute(path).map_err(|error| format!("`{}`: {error}", excerpt(text)))
+}
+
+pub(super) fn paths(value: &Value, base: Option<&Path>) -> Result<Vec<PathBuf>, String> {
+    list(value)?.iter().map(|text| path(text, base)).collect()
+}

@@ -1,0 +1,225 @@
+//! Reading one priority file.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use toml::de::{DeTable, DeValue};
+
+use super::Config;
+use super::keys::{self, Lookup};
+use crate::{Error, ErrorKind, Result, Value};
+
+/// Past this many, more warnings about one file only bury the first.
+const MAX_WARNINGS: usize = 50;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Trust {
+    Full,
+    /// The file may have come with a cloned repository, which must not be able to run code.
+    NoCode,
+}
+
+pub(super) fn apply(config: &mut Config, path: &Path, bytes: &[u8], trust: Trust) -> Result<()> {
+    let text = decode(bytes)
+        .map_err(|problem| ErrorKind::Config.because(format!("{}:{problem}", path.display())))?;
+    let line_starts =
+        [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+    let mut file =
+        File { config, path, text: &text, line_starts, trust, seen: BTreeSet::new(), warnings: 0 };
+    match DeTable::parse(&text) {
+        Ok(table) => file.walk(table.get_ref(), &mut Vec::new()),
+        Err(error) => Err(file.error(error.span().map_or(0, |span| span.start), error.message())),
+    }
+}
+
+/// UTF-8 or UTF-16, with or without a byte-order mark. An error starts with its line.
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = bytes.as_chunks();
+        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
+        text.ok().filter(|_| odd.is_empty()).ok_or("1: it starts as UTF-16, but is not")
+    };
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..0x80, 0, ..] => utf16(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..0x80, ..] => utf16(u16::from_be_bytes)?,
+        _ => str::from_utf8(bytes).map(String::from).map_err(|error| {
+            let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+            format!("{line}: this is neither UTF-8 nor UTF-16; save the file as UTF-8")
+        })?,
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+struct File<'a> {
+    config: &'a mut Config,
+    path: &'a Path,
+    text: &'a str,
+    line_starts: Vec<usize>,
+    trust: Trust,
+    seen: BTreeSet<String>,
+    warnings: usize,
+}
+
+impl File<'_> {
+    fn walk(&mut self, table: &DeTable<'_>, path: &mut Vec<String>) -> Result<()> {
+        let mut entries: Vec<_> = table.iter().collect();
+        entries.sort_by_key(|(name, _)| name.span().start);
+        for (name, value) in entries {
+            let (at, value_at) = (name.span().start, value.span().start);
+            path.push(keys::normalize(name.get_ref()));
+            match (keys::lookup(path), value.get_ref()) {
+                (Lookup::Table, DeValue::Table(table)) => self.walk(table, path)?,
+                (Lookup::Table, _) => {
+                    let hint =
+                        if path.len() == 1 { "; to choose a backend, use `priority`" } else { "" };
+                    return Err(
+                        self.error(at, &format!("`{}` must be a table{hint}", path.join(".")))
+                    );
+                }
+                (Lookup::Invalid(problem), _) => return Err(self.error(at, &problem)),
+                (Lookup::Unknown(problem), _) => self.warn(at, &problem),
+                (Lookup::Key(key), _) if key.runs_code() && self.trust == Trust::NoCode => {
+                    let problem = format!(
+                        "`{key}` may not be set here, since it could run code; if you trust this \
+                         file, name it with --config or ACCELPORT_CONFIG"
+                    );
+                    return Err(self.error(at, &problem));
+                }
+                (Lookup::Key(key), _) if !self.seen.insert(key.to_string()) => {
+                    return Err(self.error(at, &format!("`{key}` is set twice")));
+                }
+                (Lookup::Key(key), value) => {
+                    let source = format!("{}:{}", self.path.display(), self.line(at));
+                    plain(value)
+                        .map_err(|problem| format!("bad `{key}`: {problem}"))
+                        .and_then(|value| {
+                            self.config.apply(&key, &value, &source, self.path.parent())
+                        })
+                        .map_err(|problem| self.error(value_at, &problem))?;
+                }
+            }
+            path.pop();
+        }
+        Ok(())
+    }
+
+    fn line(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|&start| start <= offset)
+    }
+
+    fn located(&self, offset: usize, problem: &str) -> String {
+        let line = self.line(offset);
+        let before = self.text.get(self.line_starts[line - 1]..offset).unwrap_or_default();
+        format!("{}:{line}:{}: {problem}", self.path.display(), before.chars().count() + 1)
+    }
+
+    fn error(&self, offset: usize, problem: &str) -> Error {
+        ErrorKind::Config.because(self.located(offset, problem))
+    }
+
+    fn warn(&mut self, offset: usize, problem: &str) {
+        self.warnings += 1;
+        if self.warnings <= MAX_WARNINGS {
+            self.config.warn(&self.located(offset, problem));
+        } else if self.warnings == MAX_WARNINGS + 1 {
+            self.config.warn(&self.located(offset, "more unknown keys follow"));
+        }
+    }
+}
+
+/// A TOML value as one that can cross the ABI.
+fn plain(value: &DeValue<'_>) -> Result<Value, String> {
+    Ok(match value {
+        DeValue::String(text) => Value::from(&**text),
+        DeValue::Boolean(boolean) => Value::from(*boolean),
+        DeValue::Integer(integer) => i64::from_str_radix(integer.as_str(), integer.radix())
+            .map_err(|_| "the number doesn't fit in 64 bits")?
+            .into(),
+        DeValue::Float(float) => {
+            float.as_str().parse::<f64>().map_err(|error| error.to_string())?.into()
+        }
+        DeValue::Array(items) => {
+            let items =
+                items.iter().map(|item| plain(item.get_ref())).collect::<Result<Vec<_>, _>>()?;
+            let integer = |item: &Value| if let Value::Integer(n) = item { Some(*n) } else { None };
+            list_of(&items, |item| item.as_str().map(String::from))
+                .or_else(|| list_of(&items, integer))
+                .or_else(|| list_of(&items, Value::as_f64))
+                .or_else(|| list_of(&items, Value::as_bool))
+                .ok_or("a list must hold only texts, only numbers or only booleans")?
+        }
+        other => return Err(format!("a {} can't stand here", other.type_str())),
+    })
+}
+
+fn list_of<T>(items: &[Value], one: impl Fn(&Value) -> Option<T>) -> Option<Value>
+where
+    Vec<T>: Into<Value>,
+{
+    items.iter().map(one).collect::<Option<Vec<T>>>().map(Into::into)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const CLEAN: &str = "priority = [\"npu\", \"cuda\", \"*\"]\nprobe_timeout = \"5s\"\n\
+                         [backend.cuda]\nmin_memory = \"40GiB\"\n";
+
+    fn read(bytes: &[u8]) -> Result<Config> {
+        let mut config = Config::default();
+        apply(&mut config, Path::new("p.toml"), bytes, Trust::Full).map(|()| config)
+    }
+
+    fn values(config: &Config) -> Vec<(&str, &Value)> {
+        config.settings().map(|setting| (setting.key(), setting.value())).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..Default::default() })]
+
+        #[test]
+        fn an_untidy_file_reads_like_the_clean_one(
+            [capitals, dashes, spaces, commas, crlf, bom] in any::<[bool; 6]>(),
+            encoding in 0..3,
+        ) {
+            let mut text = CLEAN.to_owned();
+            for (wanted, from, to) in [
+                (commas, "[\"npu\", \"cuda\", \"*\"]", "\"npu, cuda ,*\""),
+                (spaces, "\"cuda\"", "\" cuda \""),
+                (spaces, "priority", "\"priority \""),
+                (dashes, "_", "-"),
+                (crlf, "\n", "\r\n"),
+            ] {
+                text = if wanted { text.replace(from, to) } else { text };
+            }
+            text = if capitals { text.to_uppercase() } else { text };
+            text.insert_str(0, if bom { "\u{feff}" } else { "" });
+            let bytes: Vec<u8> = match encoding {
+                0 => text.into_bytes(),
+                1 => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+                _ => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            };
+            let (untidy, clean) = (read(&bytes).unwrap(), read(CLEAN.as_bytes()).unwrap());
+            prop_assert_eq!(values(&untidy), values(&clean));
+            prop_assert!(untidy.warnings().is_empty());
+        }
+
+        #[test]
+        fn damage_gives_a_config_or_an_error_with_its_line(
+            edits in prop::collection::vec((0..CLEAN.len(), any::<u8>()), 1..4),
+        ) {
+            let mut bytes = CLEAN.as_bytes().to_vec();
+            edits.into_iter().for_each(|(at, byte)| bytes[at] = byte);
+            if let Err(error) = read(&bytes) {
+                let message = error.to_string();
+                let place = message.strip_prefix("p.toml:").unwrap();
+                prop_assert!(place.starts_with(|c: char| c.is_ascii_digit()), "{message}");
+                prop_assert!(!message.contains(char::is_control));
+            }
+        }
+    }
+}

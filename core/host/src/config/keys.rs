@@ -1,0 +1,263 @@
+//! The keys that exist, and what each does with its value.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use super::{BackendValues, Values, convert};
+use crate::error::excerpt;
+use crate::logging::Log;
+use crate::spec::Spec;
+use crate::{Isolation, Value, key};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Key {
+    Priority,
+    Disable,
+    RequireAccelerator,
+    OnFailure,
+    ProbeTimeout,
+    Isolation,
+    PluginDirs,
+    Helper,
+    Of(String, BackendKey),
+    Backend,
+    Devices,
+    Mock,
+    PluginPath,
+    NoDefaults,
+    Log,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum BackendKey {
+    Version,
+    MinDevices,
+    MinMemory,
+    Architectures,
+    Models,
+    Precisions,
+    Option(String),
+}
+
+const FILE_KEYS: &[(&str, Key)] = &[
+    ("priority", Key::Priority),
+    ("disable", Key::Disable),
+    ("require_accelerator", Key::RequireAccelerator),
+    ("on_failure", Key::OnFailure),
+    ("probe_timeout", Key::ProbeTimeout),
+    ("isolation", Key::Isolation),
+    ("plugin_dirs", Key::PluginDirs),
+    ("helper", Key::Helper),
+];
+
+const BACKEND_KEYS: &[(&str, BackendKey)] = &[
+    ("version", BackendKey::Version),
+    ("min_devices", BackendKey::MinDevices),
+    ("min_memory", BackendKey::MinMemory),
+    ("architectures", BackendKey::Architectures),
+    ("models", BackendKey::Models),
+    ("precisions", BackendKey::Precisions),
+];
+
+/// Each is set by `ACCELPORT_` and its name in capitals.
+pub(super) const VARIABLE_KEYS: &[(&str, Key)] = &[
+    ("backend", Key::Backend),
+    ("devices", Key::Devices),
+    ("priority", Key::Priority),
+    ("disable", Key::Disable),
+    ("probe_timeout", Key::ProbeTimeout),
+    ("mock", Key::Mock),
+    ("plugin_path", Key::PluginPath),
+    ("no_defaults", Key::NoDefaults),
+    ("log", Key::Log),
+];
+
+/// What a path through a file's tables leads to.
+pub(super) enum Lookup {
+    Key(Key),
+    Table,
+    /// Perhaps a later release's.
+    Unknown(String),
+    /// No release's.
+    Invalid(String),
+}
+
+/// A key or a name as it is compared: trimmed, in lower case, with `_` for `-`.
+pub(super) fn normalize(text: &str) -> String {
+    text.trim().to_lowercase().replace('-', "_")
+}
+
+pub(super) fn lookup(path: &[String]) -> Lookup {
+    let path: Vec<_> = path.iter().map(String::as_str).collect();
+    if let ["backend", name, ..] = path[..]
+        && let Err(problem) = convert::backend_name(name)
+    {
+        return Lookup::Invalid(problem);
+    }
+    let of = |name: &str, key| Lookup::Key(Key::Of(name.into(), key));
+    match path[..] {
+        [] | ["backend"] | ["backend", _] | ["backend", _, "options"] => Lookup::Table,
+        ["backend", name, "options", option] if key::is_valid(option) => {
+            of(name, BackendKey::Option(option.into()))
+        }
+        ["backend", _, "options", ..] => Lookup::Invalid(format!(
+            "the option `{}` is not named like [a-z][a-z0-9_]{{0,63}}",
+            excerpt(path[3..].join("."))
+        )),
+        ["backend", name, ..] => match find(BACKEND_KEYS, &path[2..].join(".")) {
+            Some(key) => of(name, key),
+            None => unknown(path[2], names(BACKEND_KEYS).chain(["options"])),
+        },
+        [first, ..] => match find(FILE_KEYS, &path.join(".")) {
+            Some(key) => Lookup::Key(key),
+            None => unknown(first, names(FILE_KEYS).chain(["backend"])),
+        },
+    }
+}
+
+fn find<K: Clone>(table: &[(&str, K)], name: &str) -> Option<K> {
+    table.iter().find(|entry| entry.0 == name).map(|entry| entry.1.clone())
+}
+
+fn names<K>(table: &'static [(&'static str, K)]) -> impl Iterator<Item = &'static str> {
+    table.iter().map(|entry| entry.0)
+}
+
+fn unknown(name: &str, known: impl Iterator<Item = &'static str>) -> Lookup {
+    let name = excerpt(name);
+    let by_likeness = known.map(|known| (strsim::jaro_winkler(&name, known), known));
+    let nearest = by_likeness.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|best| best.0 > 0.7);
+    // In TOML, a key written below a table's header belongs to that table.
+    let hint = match (find(FILE_KEYS, &name), find(BACKEND_KEYS, &name), nearest) {
+        (Some(_), ..) => "; it belongs above the first [table]".into(),
+        (_, Some(_), _) => "; it belongs under [backend.NAME]".into(),
+        (.., Some((_, known))) => format!("; did you mean `{known}`?"),
+        _ => String::new(),
+    };
+    Lookup::Unknown(format!("unknown key `{name}`{hint}"))
+}
+
+impl Key {
+    pub(super) fn of_variable(name: &str) -> Option<Self> {
+        find(VARIABLE_KEYS, name)
+    }
+
+    /// Whether the key could make the process run code of someone else's choosing.
+    pub(super) fn runs_code(&self) -> bool {
+        matches!(self, Self::PluginDirs | Self::Helper | Self::Of(_, BackendKey::Option(_)))
+    }
+
+    /// Checks `value` and stores it. The result is its clean form, to be shown.
+    pub(super) fn store(
+        &self,
+        values: &mut Values,
+        value: &Value,
+        base: Option<&Path>,
+    ) -> Result<Value, String> {
+        let shown = |paths: &[PathBuf]| {
+            paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>()
+        };
+        let as_typed = || Value::from(value.to_string().trim());
+        Ok(match self {
+            Self::Priority => keep(&mut values.priority, convert::priority(value)?),
+            Self::Disable => keep(&mut values.disable, convert::backend_names(value)?),
+            Self::RequireAccelerator => {
+                keep(&mut values.require_accelerator, convert::boolean(value)?)
+            }
+            Self::NoDefaults => keep(&mut values.no_defaults, convert::boolean(value)?),
+            Self::OnFailure => {
+                let (word, stop) = convert::word(value, &[("warn", false), ("error", true)])?;
+                values.stop_on_failure = stop;
+                word.into()
+            }
+            Self::Isolation => {
+                let (process, none) = (Some(Isolation::Process), Some(Isolation::None));
+                let word;
+                (word, values.isolation) =
+                    convert::word(value, &[("auto", None), ("process", process), ("none", none)])?;
+                word.into()
+            }
+            Self::Log => {
+                let (word, level) = convert::word(value, &convert::LOG_LEVELS)?;
+                values.log = Log(Some(level));
+                word.into()
+            }
+            Self::ProbeTimeout => {
+                values.probe_timeout = convert::duration(value)?;
+                humantime::format_duration(values.probe_timeout).to_string().into()
+            }
+            Self::PluginDirs => {
+                values.plugin_dirs = convert::paths(value, base)?;
+                shown(&values.plugin_dirs).into()
+            }
+            Self::PluginPath => {
+                values.plugin_path = convert::paths(value, base)?;
+                shown(&values.plugin_path).into()
+            }
+            Self::Helper => values
+                .helper
+                .insert(convert::path(convert::text(value)?, base)?)
+                .display()
+                .to_string()
+                .into(),
+            Self::Backend => {
+                values.backend = convert::backend_or_auto(convert::text(value)?)?;
+                values.backend.as_deref().unwrap_or("auto").into()
+            }
+            Self::Devices => {
+                values.devices =
+                    Spec::parse(&value.to_string()).map_err(|error| error.to_string())?;
+                as_typed()
+            }
+            Self::Mock => {
+                values.mock = convert::mocks(value)?;
+                as_typed()
+            }
+            Self::Of(name, key) => {
+                key.store(values.backends.entry(name.clone()).or_default(), value)?
+            }
+        })
+    }
+}
+
+impl BackendKey {
+    fn store(&self, values: &mut BackendValues, value: &Value) -> Result<Value, String> {
+        let needs = &mut values.requirements;
+        Ok(match self {
+            Self::Version => values.version.insert(convert::version(value)?).to_string().into(),
+            Self::MinDevices => keep(&mut needs.min_devices, convert::count(value)?),
+            Self::MinMemory => (*needs.min_memory.insert(convert::size(value)?)).into(),
+            Self::Architectures => keep(&mut needs.architectures, convert::lower_case(value)?),
+            Self::Precisions => keep(&mut needs.precisions, convert::lower_case(value)?),
+            Self::Models => keep(&mut needs.models, convert::list(value)?),
+            Self::Option(option) => {
+                values.options.insert(option.clone(), convert::option(value)?);
+                value.clone()
+            }
+        })
+    }
+}
+
+fn keep<T: Clone + Into<Value>>(field: &mut T, value: T) -> Value {
+    *field = value.clone();
+    value.into()
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn name_in<'a, K: PartialEq>(table: &[(&'a str, K)], key: &K) -> Option<&'a str> {
+            table.iter().find(|entry| entry.1 == *key).map(|entry| entry.0)
+        }
+        match self {
+            Self::Of(name, BackendKey::Option(option)) => {
+                write!(f, "backend.{name}.options.{option}")
+            }
+            Self::Of(name, key) => {
+                write!(f, "backend.{name}.{}", name_in(BACKEND_KEYS, key).unwrap_or("?"))
+            }
+            _ => f.write_str(
+                name_in(FILE_KEYS, self).or(name_in(VARIABLE_KEYS, self)).unwrap_or("?"),
+            ),
+        }
+    }
+}

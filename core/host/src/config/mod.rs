@@ -1,0 +1,213 @@
+//! Settings, and the layer that each came from.
+
+mod convert;
+mod file;
+mod keys;
+mod layers;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use accelport_loader::{Record, text};
+use serde::Serialize;
+
+pub(crate) use self::convert::{backend_name, backend_or_auto};
+use self::keys::{Key, Lookup};
+pub(crate) use self::layers::variable;
+use crate::logging::Log;
+use crate::requirements::Requirements;
+use crate::spec::Spec;
+use crate::{ErrorKind, Isolation, Result, Value};
+
+/// mmengine's cascade with TPU first, as in Lightning. `*` is every other plugin that says `auto`.
+pub(crate) const DEFAULT_PRIORITY: [&str; 9] =
+    ["tpu", "npu", "cuda", "mlu", "mps", "dipu", "musa", "*", "cpu"];
+
+/// Everything that steers a [`Host`](crate::Host). Later layers win, key by key.
+///
+/// ```
+/// let mut config = accelport::Config::load()?;
+/// config.set("priority", "cuda, cpu")?;
+/// config.set("backend.cuda.min_memory", "40GiB")?;
+/// # Ok::<(), accelport::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub(crate) values: Values,
+    pub(crate) installation: Installation,
+    settings: BTreeMap<String, Setting>,
+    warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Values {
+    pub(crate) priority: Vec<String>,
+    pub(crate) disable: Vec<String>,
+    pub(crate) require_accelerator: bool,
+    pub(crate) stop_on_failure: bool,
+    pub(crate) probe_timeout: Duration,
+    /// `None` is `auto`.
+    pub(crate) isolation: Option<Isolation>,
+    pub(crate) plugin_dirs: Vec<PathBuf>,
+    pub(crate) helper: Option<PathBuf>,
+    pub(crate) backends: BTreeMap<String, BackendValues>,
+    pub(crate) backend: Option<String>,
+    pub(crate) devices: Spec,
+    pub(crate) mock: BTreeMap<String, u32>,
+    pub(crate) plugin_path: Vec<PathBuf>,
+    pub(crate) no_defaults: bool,
+    pub(crate) log: Log,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct BackendValues {
+    pub(crate) version: Option<semver::VersionReq>,
+    pub(crate) requirements: Requirements,
+    pub(crate) options: Record,
+}
+
+/// The folders that nobody names in a setting.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Installation {
+    pub(crate) data_home: Option<PathBuf>,
+    pub(crate) prefixes: Vec<PathBuf>,
+    pub(crate) home: Option<PathBuf>,
+}
+
+/// One key's value, and where it was set.
+#[derive(Clone, Debug, Serialize)]
+pub struct Setting {
+    key: String,
+    value: Value,
+    source: String,
+}
+
+impl Setting {
+    /// The key, with dots, such as `backend.cuda.min_memory`.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// The value.
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
+    /// `default`, a file and line, a variable's name, or `argument`.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+}
+
+/// The defaults alone: no priority file and no variable is read.
+impl Default for Config {
+    fn default() -> Self {
+        let mut config = Self {
+            values: Values::default(),
+            installation: Installation::default(),
+            settings: BTreeMap::new(),
+            warnings: Vec::new(),
+        };
+        let none = || Value::Texts(Vec::new());
+        for (key, value) in [
+            (Key::Priority, DEFAULT_PRIORITY.to_vec().into()),
+            (Key::Disable, none()),
+            (Key::RequireAccelerator, false.into()),
+            (Key::OnFailure, "warn".into()),
+            (Key::ProbeTimeout, "30s".into()),
+            (Key::Isolation, "auto".into()),
+            (Key::PluginDirs, none()),
+        ] {
+            config.apply(&key, &value, "default", None).expect("the defaults are valid");
+        }
+        config
+    }
+}
+
+impl Config {
+    /// The defaults, then the priority files, then the `ACCELPORT_*` variables.
+    pub fn load() -> Result<Self> {
+        layers::load(None)
+    }
+
+    /// Like [`load`](Self::load), with `file` in place of the one in `ACCELPORT_CONFIG`.
+    pub fn load_with(file: impl AsRef<Path>) -> Result<Self> {
+        layers::load(Some(file.as_ref()))
+    }
+
+    /// Sets a key over every other layer. It takes the keys of a priority file, with dots, and
+    /// `backend`, `devices`, `mock`, `plugin_path`, `no_defaults` and `log`, like the variables.
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) -> Result<&mut Self> {
+        let path: Vec<_> = key.split('.').map(keys::normalize).collect();
+        let applied = match Key::of_variable(&path.join("."))
+            .map_or_else(|| keys::lookup(&path), Lookup::Key)
+        {
+            Lookup::Key(key) => self.apply(&key, &value.into(), "argument", None),
+            Lookup::Table => Err(format!("`{key}` is a table; set one of its keys")),
+            Lookup::Unknown(problem) | Lookup::Invalid(problem) => Err(problem),
+        };
+        applied.map(|()| self).map_err(|problem| ErrorKind::Config.because(problem))
+    }
+
+    /// Says that accelport's own program or library is in `folder`. Plugins and the helper are
+    /// looked for there, and under its parent if it is a `bin` or a `lib`.
+    ///
+    /// This is for a program that ships accelport's files beside itself. By default, the folder
+    /// of a program that merely links this crate is never searched.
+    pub fn set_home(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
+        self.installation.home = Some(folder.into());
+        self
+    }
+
+    /// Adds an installation prefix: plugins are looked for in its `lib/accelport`, and the helper
+    /// in its `bin`.
+    pub fn add_prefix(&mut self, prefix: impl Into<PathBuf>) -> &mut Self {
+        self.installation.prefixes.push(prefix.into());
+        self
+    }
+
+    /// Every key that has a value, in alphabetical order.
+    pub fn settings(&self) -> impl Iterator<Item = &Setting> {
+        self.settings.values()
+    }
+
+    /// What was wrong but not fatal, such as an unknown key. A [`Host`](crate::Host) logs these.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    pub(crate) fn backend(&self, name: &str) -> Option<&BackendValues> {
+        self.values.backends.get(name)
+    }
+
+    /// Where `key` was set, for a message.
+    pub(crate) fn source_of(&self, key: &str) -> &str {
+        self.settings.get(key).map_or("default", Setting::source)
+    }
+
+    fn warn(&mut self, warning: &str) {
+        self.warnings.push(text::one_line(warning));
+    }
+
+    /// The one way in, for every layer. Relative paths start at `base`.
+    fn apply(
+        &mut self,
+        key: &Key,
+        value: &Value,
+        source: &str,
+        base: Option<&Path>,
+    ) -> Result<(), String> {
+        let was_required = self.values.require_accelerator;
+        let stored = key.store(&mut self.values, value, base);
+        let value = stored.map_err(|problem| format!("bad `{key}`: {problem}"))?;
+        // An operator's demand for an accelerator holds, whatever a later layer says.
+        if was_required && !self.values.require_accelerator {
+            self.values.require_accelerator = true;
+            return Ok(());
+        }
+        let setting = Setting { key: key.to_string(), value, source: text::one_line(source) };
+        self.settings.insert(setting.key.clone(), setting);
+        Ok(())
+    }
+}

@@ -1,0 +1,215 @@
+//! A device, as a probe described it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use accelport_loader::{Fault, OpenDevice, Record};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use crate::backend::Backend;
+use crate::{Error, Result, Session, Stats, Value, key};
+
+crate::outcome::words! {
+    /// How a device was when it was probed.
+    pub enum Health {
+        /// Nothing is known to be wrong.
+        Healthy = "healthy",
+        /// It works, but needs attention.
+        Degraded = "degraded",
+        /// It has stopped answering.
+        Lost = "lost",
+        /// This process may not use it.
+        Denied = "denied",
+        /// It can't be used for another reason.
+        Failed = "failed",
+    }
+}
+
+impl Health {
+    /// Whether a selection may include the device.
+    pub fn is_usable(self) -> bool {
+        matches!(self, Self::Healthy | Self::Degraded)
+    }
+}
+
+/// One device, or one worker slot on the cpu backend's device. It is plain data, cheap to clone:
+/// its plugin is loaded only by [`stats`](Self::stats) and [`setup`](Self::setup).
+#[derive(Clone)]
+pub struct Device {
+    pub(crate) backend: Arc<Backend>,
+    properties: Arc<Record>,
+    index: u32,
+}
+
+impl Device {
+    pub(crate) fn new(backend: &Arc<Backend>, index: u32, properties: Record) -> Self {
+        Self { backend: Arc::clone(backend), properties: Arc::new(properties), index }
+    }
+
+    /// The worker slot `index` on this device.
+    pub(crate) fn slot(&self, index: u32) -> Self {
+        Self { index, ..self.clone() }
+    }
+
+    /// Its backend's name.
+    pub fn backend(&self) -> &str {
+        self.backend.name()
+    }
+
+    /// Whether it belongs to a mock.
+    pub fn is_simulated(&self) -> bool {
+        self.backend.manifest.simulated
+    }
+
+    /// The ordinal that frameworks use: its place among the visible devices, or its slot's number.
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
+    /// A name for it that is the same in every process and under every mask.
+    pub fn id(&self) -> &str {
+        self.text(key::ID).unwrap_or_default()
+    }
+
+    /// Its model.
+    pub fn name(&self) -> &str {
+        self.text(key::NAME).unwrap_or_default()
+    }
+
+    /// `cpu`, `gpu`, `tpu`, `npu` or another word.
+    pub fn kind(&self) -> &str {
+        self.text(key::KIND).unwrap_or_default()
+    }
+
+    /// How it was when it was probed.
+    pub fn health(&self) -> Health {
+        let known = [Health::Healthy, Health::Degraded, Health::Lost, Health::Denied];
+        let said = self.text(key::HEALTH);
+        known.into_iter().find(|health| said == Some(health.as_str())).unwrap_or(Health::Failed)
+    }
+
+    /// Why it is not healthy.
+    pub fn health_reason(&self) -> Option<&str> {
+        self.text(key::HEALTH_REASON)
+    }
+
+    /// Its family, such as `hopper`.
+    pub fn architecture(&self) -> Option<&str> {
+        self.text(key::ARCHITECTURE)
+    }
+
+    /// All the memory that it can use.
+    pub fn memory_total_bytes(&self) -> Option<u64> {
+        self.get(key::MEMORY_TOTAL_BYTES)?.as_u64()
+    }
+
+    /// Whether its memory is the host's.
+    pub fn unified_memory(&self) -> Option<bool> {
+        self.get(key::UNIFIED_MEMORY)?.as_bool()
+    }
+
+    /// The number formats that it computes in, such as `bf16`. Empty if they are unknown.
+    pub fn precisions(&self) -> &[String] {
+        self.get(key::PRECISIONS).and_then(Value::as_texts).unwrap_or_default()
+    }
+
+    /// Its PCI address, as sysfs writes it.
+    pub fn pci_address(&self) -> Option<&str> {
+        self.text(key::PCI_ADDRESS)
+    }
+
+    /// The CPUs closest to it. Empty if they are unknown.
+    pub fn nearby_cpus(&self) -> Vec<u32> {
+        let cpus = self.get(key::NEARBY_CPUS).and_then(Value::as_integers).unwrap_or_default();
+        cpus.iter().filter_map(|&cpu| cpu.try_into().ok()).collect()
+    }
+
+    /// The device type that PyTorch knows such hardware by.
+    pub fn torch_device(&self) -> Option<&str> {
+        self.backend.manifest.torch_device.as_deref()
+    }
+
+    /// Its collective library, as `torch.distributed` names it.
+    pub fn collective(&self) -> Option<&str> {
+        self.backend.manifest.collective.as_deref()
+    }
+
+    /// Any property that its probe gave, a vendor's own included.
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.properties.get(key)
+    }
+
+    /// Reads its statistics, in this process. That needs no setup and creates no context. To keep
+    /// a driver that may hang out of the process, use a [`Monitor`](crate::Monitor).
+    pub fn stats(&self) -> Result<Stats> {
+        self.open()
+            .and_then(|open| open.stats())
+            .map(Stats)
+            .map_err(|fault| self.error("stats", fault))
+    }
+
+    /// Makes it ready for work, until the session ends. Sessions on one device may overlap.
+    pub fn setup(&self) -> Result<Session> {
+        let active = self.open().and_then(|open| open.setup());
+        Ok(Session::new(self.clone(), active.map_err(|fault| self.error("setup", fault))?))
+    }
+
+    /// The index that the plugin knows it by. Slots all have their device's.
+    pub(crate) fn plugin_index(&self) -> u32 {
+        self.get(key::INDEX).and_then(Value::as_u64).map_or(0, |index| index as u32)
+    }
+
+    pub(crate) fn error(&self, call: &str, fault: Fault) -> Error {
+        Error::from_fault(fault.within(format_args!("{call} on {self}")))
+    }
+
+    fn open(&self) -> Result<Arc<OpenDevice>, Fault> {
+        self.backend.load()?.open(self.id(), self.plugin_index())
+    }
+
+    fn text(&self, key: &str) -> Option<&str> {
+        self.get(key)?.as_str()
+    }
+}
+
+/// Two devices are equal when they have one backend, id and index.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        (self.backend(), self.id(), self.index) == (other.backend(), other.id(), other.index)
+    }
+}
+
+impl Eq for Device {}
+
+/// As a spec: `cuda:1`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.backend(), self.index)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let simulated = if self.is_simulated() { ", simulated" } else { "" };
+        write!(f, "Device({self}, {:?}, {:?}{simulated})", self.id(), self.name())
+    }
+}
+
+impl Serialize for Device {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        const FIRST: [&str; 6] =
+            ["backend", "simulated", key::INDEX, key::ID, key::NAME, key::HEALTH];
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("backend", self.backend())?;
+        map.serialize_entry("simulated", &self.is_simulated())?;
+        map.serialize_entry(key::INDEX, &self.index)?;
+        map.serialize_entry(key::ID, self.id())?;
+        map.serialize_entry(key::NAME, self.name())?;
+        map.serialize_entry(key::HEALTH, &self.health())?;
+        for (key, value) in self.properties.iter().filter(|(key, _)| !FIRST.contains(&key.as_str()))
+        {
+            map.serialize_entry(key, value)?;
+        }
+        map.end()
+    }
+}

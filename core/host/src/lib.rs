@@ -1,0 +1,75 @@
+//! The device layer under a training framework: which accelerator to use and why, which devices,
+//! and how they are doing. Backends are plugins, tried in an order that priority files configure.
+//!
+//! ```
+//! let selection = accelport::select()?; // reads the priority files and the environment
+//! let device = &selection.devices()[0];
+//! println!("{} has {:?} bytes free", device.name(), device.stats()?.memory_free_bytes());
+//!
+//! let session = device.setup()?; // torn down on drop
+//! let _current = session.enter()?; // the previous device comes back on drop
+//! # Ok::<(), accelport::Error>(())
+//! ```
+//!
+//! For control, make a [`Host`] from a [`Config`], and give it a [`Query`].
+//!
+//! This crate runs no tensor operations, holds no vendor's logic, and never touches the network.
+//! Selecting creates no context and changes nothing in the caller: probes run in a child process
+//! (see [`helper_main`]), and only the chosen plugin is loaded, on first use. Warnings go to the
+//! `log` crate, or to stderr in a program that has no logger.
+
+#![forbid(unsafe_code)]
+
+mod backend;
+mod chain;
+mod config;
+mod current;
+mod device;
+mod error;
+mod host;
+mod logging;
+mod monitor;
+mod outcome;
+mod probe;
+mod registry;
+mod requirements;
+mod selection;
+mod session;
+mod size;
+mod spec;
+mod stats;
+
+pub use accelport_loader::Value;
+pub use accelport_loader::abi::{Builtin, key};
+pub use config::{Config, Setting};
+pub use current::{Current, current_device};
+pub use device::{Device, Health};
+pub use error::{Error, ErrorKind, Result};
+pub use host::Host;
+pub use monitor::Monitor;
+pub use outcome::{ChainEntry, Outcome};
+pub use probe::{Isolation, Wait, helper_main};
+pub use registry::{Plugin, PluginStatus};
+pub use selection::{Query, Selection};
+pub use session::Session;
+pub use size::{format_size, parse_size};
+pub use stats::Stats;
+
+/// What [`builtin!`] expands to, and what accelport's own front ends share. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use accelport_loader::text::one_line;
+    pub use inventory;
+
+    pub use crate::registry::Registration;
+}
+
+/// Chooses a backend and its devices, as the priority files and the environment say.
+pub fn select() -> Result<Selection> {
+    Host::new(Config::load()?).select(&Query::new())
+}
+
+/// Whether the backend called `name` could be chosen by name. [`Host::probe`] also says why not.
+pub fn is_available(name: &str) -> Result<bool> {
+    Ok(Host::new(Config::load()?).probe(name)?.outcome().is_usable())
+}

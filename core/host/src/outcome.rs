@@ -1,0 +1,181 @@
+//! What became of each backend in a chain.
+
+use accelport_loader::{FaultKind, Record, text};
+use serde::Serialize;
+
+use crate::{Device, Isolation, Value, key};
+
+/// Declares an enum whose variants are each known by one word, in text and in JSON.
+macro_rules! words {
+    ($(#[$about:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$doc])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl $name {
+            /// The word for it, as in JSON.
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use words;
+
+words! {
+    /// Whether a backend was chosen, and if not, the kind of reason.
+    pub enum Outcome {
+        /// It was chosen.
+        Selected = "selected",
+        /// It is usable, but was not chosen.
+        Available = "available",
+        /// The chain ended before it.
+        NotTried = "not_tried",
+        /// No plugin has its name.
+        NoPlugin = "no_plugin",
+        /// A library that it needs is missing.
+        NoDriver = "no_driver",
+        /// It has no visible device.
+        NoDevices = "no_devices",
+        /// The config or the caller rules it out.
+        Disabled = "disabled",
+        /// It falls short of a requirement, or of the devices that were asked for.
+        RequirementUnmet = "requirement_unmet",
+        /// Its file is not a well-formed plugin.
+        InvalidPlugin = "invalid_plugin",
+        /// Its file is built for another CPU or another ABI.
+        Incompatible = "incompatible",
+        /// Its driver is too old, or has parts of different versions.
+        DriverMismatch = "driver_mismatch",
+        /// This process may not use it.
+        Denied = "denied",
+        /// It reported an error, or a chosen device is unhealthy.
+        Failed = "failed",
+        /// The process that probed it died.
+        Crashed = "crashed",
+        /// It didn't answer by the deadline.
+        TimedOut = "timed_out",
+    }
+}
+
+impl Outcome {
+    /// Whether the backend can be used.
+    pub fn is_usable(self) -> bool {
+        matches!(self, Self::Selected | Self::Available)
+    }
+
+    /// Whether something is wrong with the backend, as opposed to absent or ruled out.
+    pub fn is_broken(self) -> bool {
+        use Outcome::{
+            Crashed, Denied, DriverMismatch, Failed, Incompatible, InvalidPlugin, TimedOut,
+        };
+        matches!(
+            self,
+            InvalidPlugin | Incompatible | DriverMismatch | Denied | Failed | Crashed | TimedOut
+        )
+    }
+
+    pub(crate) fn of_fault(kind: FaultKind) -> Self {
+        match kind {
+            FaultKind::NoDriver => Self::NoDriver,
+            FaultKind::NoDevices => Self::NoDevices,
+            FaultKind::DriverMismatch => Self::DriverMismatch,
+            FaultKind::Denied => Self::Denied,
+            FaultKind::InvalidPlugin => Self::InvalidPlugin,
+            FaultKind::Incompatible => Self::Incompatible,
+            FaultKind::Crashed => Self::Crashed,
+            FaultKind::TimedOut => Self::TimedOut,
+            _ => Self::Failed,
+        }
+    }
+}
+
+/// One backend's outcome, and the reason for it.
+#[derive(Clone, Debug, Serialize)]
+pub struct ChainEntry {
+    backend: String,
+    outcome: Outcome,
+    reason: String,
+    pub(crate) simulated: bool,
+    pub(crate) isolation: Option<Isolation>,
+    pub(crate) devices: Vec<Device>,
+    #[serde(skip_serializing_if = "Record::is_empty")]
+    pub(crate) properties: Record,
+}
+
+impl ChainEntry {
+    pub(crate) fn new(backend: &str) -> Self {
+        Self {
+            backend: backend.into(),
+            outcome: Outcome::NotTried,
+            reason: String::new(),
+            simulated: false,
+            isolation: None,
+            devices: Vec::new(),
+            properties: Record::new(),
+        }
+    }
+
+    pub(crate) fn conclude(&mut self, outcome: Outcome, reason: &str) {
+        (self.outcome, self.reason) = (outcome, text::one_line(reason));
+    }
+
+    /// The backend's name.
+    pub fn backend(&self) -> &str {
+        &self.backend
+    }
+
+    /// What became of it.
+    pub fn outcome(&self) -> Outcome {
+        self.outcome
+    }
+
+    /// Why, in words.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// Whether its plugin is a mock.
+    pub fn is_simulated(&self) -> bool {
+        self.simulated
+    }
+
+    /// Where it was probed, if it was.
+    pub fn isolation(&self) -> Option<Isolation> {
+        self.isolation
+    }
+
+    /// Every device that its probe found, chosen or not.
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    /// Something that its probe said of the backend as a whole, such as [`key::DRIVER_VERSION`].
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.properties.get(key)
+    }
+
+    /// What its plugin thinks that the user should fix, such as a mask entry that was dropped.
+    pub fn warnings(&self) -> &[String] {
+        self.get(key::WARNINGS).and_then(Value::as_texts).unwrap_or_default()
+    }
+
+    /// `text`, followed by whatever the plugin said to explain its list of devices.
+    pub(crate) fn annotate(&self, text: &str) -> String {
+        match self.get(key::NOTES).and_then(Value::as_texts).unwrap_or_default() {
+            [] => text.into(),
+            notes => format!("{text} ({})", notes.join("; ")),
+        }
+    }
+}

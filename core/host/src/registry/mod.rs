@@ -1,0 +1,129 @@
+//! Which plugins there are, and which one serves each backend. No plugin's code runs here.
+
+mod builtin;
+mod plugin;
+mod search;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use builtin::Registration;
+pub(crate) use builtin::builtins;
+pub(crate) use plugin::Source;
+pub use plugin::{Plugin, PluginStatus};
+pub(crate) use search::{MAX_PLUGINS, prefixes};
+
+use crate::backend::Backend;
+use crate::{Config, Outcome, Result, Value};
+
+#[derive(Debug)]
+pub(crate) struct Registry {
+    /// Every plugin that was found, in search order.
+    pub(crate) plugins: Vec<Plugin>,
+    pub(crate) backends: BTreeMap<String, Arc<Backend>>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Registry {
+    pub(crate) fn discover(config: &Config) -> Result<Self> {
+        let (plugins, warnings) = search::find(config)?;
+        let mut registry = Self { plugins, backends: BTreeMap::new(), warnings };
+        registry.rule_out(config);
+        registry.elect(config);
+        for (name, _) in config.values.mock.iter().filter(|&(_, &devices)| devices > 0) {
+            if !registry
+                .named(name)
+                .any(|plugin| plugin.is_simulated() || plugin.version().is_none())
+            {
+                let source = config.source_of("mock");
+                registry
+                    .warnings
+                    .push(format!("{source}: there is no mock plugin called `{name}`"));
+            }
+        }
+        Ok(registry)
+    }
+
+    /// The backend called `name`, or the outcome and reason for having none.
+    pub(crate) fn backend(&self, name: &str) -> Result<&Arc<Backend>, (Outcome, String)> {
+        self.backends.get(name).ok_or_else(|| {
+            // A mock that nobody asked for says least about why there is no backend.
+            match self.named(name).min_by_key(|plugin| plugin.status() == PluginStatus::Idle) {
+                Some(plugin) => (plugin.status().outcome(), plugin.reason().into()),
+                None => {
+                    (Outcome::NoPlugin, format!("no {}{name}.so was found", search::FILE_PREFIX))
+                }
+            }
+        })
+    }
+
+    pub(crate) fn named(&self, name: &str) -> impl Iterator<Item = &Plugin> {
+        self.plugins.iter().filter(move |plugin| plugin.name() == name)
+    }
+
+    /// The backends that `*` stands for, by name. A file whose manifest can't be read might be
+    /// one of them, so it is reported in their place rather than passed over in silence.
+    pub(crate) fn automatic(&self) -> Vec<&str> {
+        let is_automatic = |plugin: &&Plugin| match self.backends.get(plugin.name()) {
+            Some(backend) => backend.manifest.auto,
+            None => plugin.manifest.as_ref().is_none_or(|manifest| manifest.auto),
+        };
+        let mut names: Vec<_> =
+            self.plugins.iter().filter(is_automatic).map(Plugin::name).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// Marks the plugins that the config leaves out.
+    fn rule_out(&mut self, config: &Config) {
+        for plugin in &mut self.plugins {
+            let Some(manifest) = plugin.manifest.clone() else { continue };
+            let (name, version) = (&manifest.name, &manifest.version);
+            let required = config.backend(name).and_then(|backend| backend.version.as_ref());
+            if manifest.simulated && mock_devices(config, name).is_none() {
+                let reason = format!("only a mock; ACCELPORT_MOCK={name}:1 gives it a device");
+                plugin.mark(PluginStatus::Idle, reason);
+            } else if let Some(required) = required.filter(|required| !required.matches(version)) {
+                let reason = format!("version is {required}, but {} is {version}", plugin.source);
+                plugin.mark(PluginStatus::RequirementUnmet, reason);
+            }
+        }
+    }
+
+    /// Picks one plugin for each name: a mock with devices, then the earlier folder, then the
+    /// higher version.
+    fn elect(&mut self, config: &Config) {
+        let mut candidates: Vec<_> = self
+            .plugins
+            .iter_mut()
+            .filter(|plugin| plugin.status() == PluginStatus::Active)
+            .collect();
+        candidates.sort_by_key(|plugin| {
+            (!plugin.is_simulated(), plugin.folder, Reverse(plugin.version().cloned()))
+        });
+        for plugin in candidates {
+            let Some(manifest) = plugin.manifest.clone() else { continue };
+            if let Some(winner) = self.backends.get(plugin.name()) {
+                plugin.mark(PluginStatus::Shadowed, format!("shadowed by {}", winner.source));
+                continue;
+            }
+            let name = manifest.name.clone();
+            let mut options =
+                config.backend(&name).map(|backend| backend.options.clone()).unwrap_or_default();
+            if let Some(devices) = mock_devices(config, &name).filter(|_| manifest.simulated) {
+                options.insert("devices".into(), devices);
+            }
+            let backend = Backend::new(manifest, plugin.source.clone(), options, config.values.log);
+            self.backends.insert(name, Arc::new(backend));
+        }
+    }
+}
+
+/// What a mock of this name is given as its option `devices`, unless that is nothing.
+fn mock_devices(config: &Config, name: &str) -> Option<Value> {
+    let from_variable = config.values.mock.get(name).map(|&count| Value::from(count));
+    let devices = from_variable.or_else(|| config.backend(name)?.options.get("devices").cloned());
+    devices.filter(|devices| devices.to_string() != "0")
+}

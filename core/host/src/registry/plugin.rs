@@ -1,0 +1,164 @@
+//! One plugin, as its manifest and the registry describe it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use accelport_loader::{Fault, FaultKind, Manifest, text};
+use semver::Version;
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use crate::{Builtin, Outcome};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    File(PathBuf),
+    Builtin(&'static Builtin),
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Builtin(_) => f.write_str("the built-in"),
+        }
+    }
+}
+
+/// A plugin file or a built-in, known without running it.
+#[derive(Clone, Debug)]
+pub struct Plugin {
+    name: String,
+    pub(crate) source: Source,
+    /// Its folder's place in the search order.
+    pub(super) folder: usize,
+    pub(crate) manifest: Option<Arc<Manifest>>,
+    status: PluginStatus,
+    reason: String,
+}
+
+crate::outcome::words! {
+    /// What the registry made of a plugin.
+    pub enum PluginStatus {
+        /// It serves its backend.
+        Active = "active",
+        /// Another plugin of its name comes first.
+        Shadowed = "shadowed",
+        /// It is a mock that has been given no devices.
+        Idle = "idle",
+        /// Its version is not one that the config accepts.
+        RequirementUnmet = "requirement_unmet",
+        /// The file is not a well-formed plugin.
+        InvalidPlugin = "invalid_plugin",
+        /// It is built for another CPU or another ABI.
+        Incompatible = "incompatible",
+        /// This process may not read the file.
+        Denied = "denied",
+    }
+}
+
+impl PluginStatus {
+    /// The outcome for a backend that has only this plugin.
+    pub(crate) fn outcome(self) -> Outcome {
+        match self {
+            Self::Active | Self::Shadowed => Outcome::NotTried,
+            Self::Idle => Outcome::NoDevices,
+            Self::RequirementUnmet => Outcome::RequirementUnmet,
+            Self::InvalidPlugin => Outcome::InvalidPlugin,
+            Self::Incompatible => Outcome::Incompatible,
+            Self::Denied => Outcome::Denied,
+        }
+    }
+
+    /// Whether something is wrong with the file.
+    pub fn is_broken(self) -> bool {
+        self.outcome().is_broken()
+    }
+}
+
+impl Plugin {
+    /// `name` is the one that the plugin was found under.
+    pub(super) fn new(
+        name: &str,
+        source: Source,
+        folder: usize,
+        manifest: Result<Manifest, Fault>,
+    ) -> Self {
+        let (status, reason) = (PluginStatus::Active, "it serves its backend".into());
+        let mut plugin =
+            Self { name: text::one_line(name), source, folder, manifest: None, status, reason };
+        let (status, problem) = match manifest {
+            Ok(manifest) if manifest.name == name => {
+                return Self { manifest: Some(Arc::new(manifest)), ..plugin };
+            }
+            Ok(Manifest { name: other, .. }) => {
+                (PluginStatus::InvalidPlugin, format!("its manifest says `{other}`, not `{name}`"))
+            }
+            Err(Fault { kind: FaultKind::Incompatible, message }) => {
+                (PluginStatus::Incompatible, message)
+            }
+            Err(Fault { kind: FaultKind::Denied, message }) => (PluginStatus::Denied, message),
+            Err(Fault { message, .. }) => (PluginStatus::InvalidPlugin, message),
+        };
+        plugin.mark(status, format!("{}: {problem}", plugin.source));
+        plugin
+    }
+
+    pub(super) fn mark(&mut self, status: PluginStatus, reason: String) {
+        (self.status, self.reason) = (status, text::one_line(&reason));
+    }
+
+    /// Its backend's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its version, if its manifest could be read.
+    pub fn version(&self) -> Option<&Version> {
+        self.manifest.as_ref().map(|manifest| &manifest.version)
+    }
+
+    /// Who makes its hardware.
+    pub fn vendor(&self) -> Option<&str> {
+        self.manifest.as_ref()?.vendor.as_deref()
+    }
+
+    /// The device type that PyTorch knows its hardware by.
+    pub fn torch_device(&self) -> Option<&str> {
+        self.manifest.as_ref()?.torch_device.as_deref()
+    }
+
+    /// Whether it is a mock.
+    pub fn is_simulated(&self) -> bool {
+        self.manifest.as_ref().is_some_and(|manifest| manifest.simulated)
+    }
+
+    /// Its file, or `None` for a built-in.
+    pub fn path(&self) -> Option<&Path> {
+        if let Source::File(path) = &self.source { Some(path) } else { None }
+    }
+
+    /// What the registry made of it.
+    pub fn status(&self) -> PluginStatus {
+        self.status
+    }
+
+    /// Why it has that status.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+}
+
+impl Serialize for Plugin {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("name", self.name())?;
+        map.serialize_entry("version", &self.version().map(Version::to_string))?;
+        map.serialize_entry("path", &self.path().map(Path::to_string_lossy))?;
+        map.serialize_entry("status", &self.status)?;
+        map.serialize_entry("reason", self.reason())?;
+        map.serialize_entry("vendor", &self.vendor())?;
+        map.serialize_entry("simulated", &self.is_simulated())?;
+        map.end()
+    }
+}

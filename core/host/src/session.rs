@@ -1,0 +1,53 @@
+//! A device that is set up for work.
+
+use std::fmt;
+use std::sync::Arc;
+
+use accelport_loader::Active;
+
+use crate::{Current, Device, Result};
+
+/// One setup of a device. Dropping it tears the device down, and logs any failure.
+///
+/// In a process forked from the one that made it, its methods fail and dropping it does nothing.
+pub struct Session {
+    device: Device,
+    active: Arc<Active>,
+}
+
+impl Session {
+    pub(crate) fn new(device: Device, active: Active) -> Self {
+        Self { device, active: Arc::new(active) }
+    }
+
+    /// The device.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Makes the device this thread's current one, until the result is dropped. Calls may nest.
+    pub fn enter(&self) -> Result<Current> {
+        let entered = self.active.enter().map_err(|fault| self.device.error("enter", fault))?;
+        Current::push(self.device.clone(), entered)
+    }
+
+    /// Waits until the work queued on the device has finished.
+    pub fn synchronize(&self) -> Result<()> {
+        self.active.synchronize().map_err(|fault| self.device.error("synchronize", fault))
+    }
+
+    /// Ends the session, and returns any failure. While something made from it is still alive,
+    /// the device stays set up, and is torn down when the last such thing is dropped.
+    pub fn teardown(self) -> Result<()> {
+        let ended = self.active.check_lineage();
+        let ended =
+            ended.and_then(|()| Arc::into_inner(self.active).map_or(Ok(()), Active::teardown));
+        ended.map_err(|fault| self.device.error("teardown", fault))
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Session({})", self.device)
+    }
+}

@@ -1,0 +1,274 @@
+//! Device specs: from a user's text to a request for a plugin.
+
+use std::collections::BTreeSet;
+
+use accelport_loader::{MAX_DEVICES, Request};
+
+use crate::config::backend_name;
+use crate::error::excerpt;
+use crate::{Device, ErrorKind, Result};
+
+/// The most workers that may share a device.
+pub(crate) const MAX_SLOTS: u32 = 65_536;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Spec {
+    pub(crate) backend: Option<String>,
+    pub(crate) wanted: Wanted,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    #[default]
+    Auto,
+    All,
+    Count(u32),
+    These(Vec<Item>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Item {
+    Index(u32),
+    /// An id or a prefix of one, in lower case.
+    Id(String),
+}
+
+/// Why a spec gets no devices. The caller adds what is available.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    /// No machine could meet it.
+    Senseless(String),
+    /// This backend can't.
+    Unmet(String),
+}
+
+impl Spec {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        Self::read(text.trim().to_lowercase().as_str()).map_err(|problem| {
+            ErrorKind::InvalidInput
+                .because(format!("`{}` is not a device spec: {problem}", excerpt(text)))
+        })
+    }
+
+    fn read(text: &str) -> Result<Self, String> {
+        let (head, rest) = text
+            .split_once(':')
+            .map_or((text, None), |(head, rest)| (head.trim(), Some(rest.trim())));
+        let is_name = head.starts_with(|c: char| c.is_ascii_alphabetic())
+            && !matches!(head, "auto" | "all" | "id");
+        let backend = is_name.then(|| backend_name(head)).transpose()?;
+        let body = if is_name { rest.unwrap_or("auto") } else { text };
+        let wanted = match body {
+            "" => {
+                return Err(
+                    "it names no devices; try auto, a count such as 2, or indices such as 0,2"
+                        .into(),
+                );
+            }
+            "auto" => Wanted::Auto,
+            "all" | "-1" => Wanted::All,
+            _ if is_name || body.starts_with("id") || body.contains([',', '-', '[']) => {
+                Wanted::These(items(body, backend.as_deref())?)
+            }
+            _ => Wanted::Count(number(body, MAX_SLOTS, "65,536 slots")?),
+        };
+        Ok(Self { backend, wanted })
+    }
+}
+
+fn items(text: &str, backend: Option<&str>) -> Result<Vec<Item>, String> {
+    let bracketed = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    let index = |text| number(text, MAX_DEVICES as u32 - 1, "4,096 devices");
+    let mut items = Vec::new();
+    // Empty items are skipped, as Lightning does: `1,` is how one writes a list of one.
+    for item in bracketed.unwrap_or(text).split(',').map(str::trim).filter(|item| !item.is_empty())
+    {
+        let item = match item.split_once(':') {
+            Some((name, rest)) if Some(name.trim()) == backend => rest.trim(),
+            _ => item,
+        };
+        match (
+            item.split_once(':').map(|(head, id)| (head.trim(), id.trim())),
+            item.split_once('-'),
+        ) {
+            (Some(("id", "")), _) => return Err("`id:` needs an id after it".into()),
+            (Some(("id", id)), _) => items.push(Item::Id(id.into())),
+            (Some(_), _) => {
+                return Err("all its devices must be of one backend, named first".into());
+            }
+            (_, Some(("", _))) => {
+                return Err("only -1 may be negative, and only alone; it means all".into());
+            }
+            (_, Some((first, last))) => match index(first)?..=index(last)? {
+                range if range.is_empty() => {
+                    return Err(format!("the range {item} runs backwards"));
+                }
+                range => items.extend(range.map(Item::Index)),
+            },
+            _ => items.push(Item::Index(index(item)?)),
+        }
+        if items.len() > MAX_DEVICES {
+            return Err("it is over the limit of 4,096 devices".into());
+        }
+    }
+    Ok(items)
+}
+
+fn number(text: &str, most: u32, limit: &str) -> Result<u32, String> {
+    let text = text.trim();
+    let digits = text.strip_prefix('+').unwrap_or(text);
+    if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err(format!("expected a whole number, not `{}`", excerpt(text)));
+    }
+    let number = digits.parse().ok().filter(|&number| number <= most);
+    number.ok_or_else(|| format!("{} is over the limit of {limit}", excerpt(text)))
+}
+
+impl Wanted {
+    /// What is wrong with it on any machine. That is found only when a backend has been probed,
+    /// so that the error can say what is available.
+    pub(crate) fn flaw(&self) -> Option<String> {
+        match self {
+            Self::Count(0) => {
+                Some("`0` is a count, and asks for no devices (write `0,` for device 0)".into())
+            }
+            Self::These(items) if items.is_empty() => Some("the list of devices is empty".into()),
+            Self::These(items) => first_repeat(items).map(|item| match item {
+                Item::Index(index) => format!("device {index} is asked for twice"),
+                Item::Id(id) => format!("device `{}` is asked for twice", excerpt(id)),
+            }),
+            _ => None,
+        }
+    }
+
+    /// The request for a backend that has these devices.
+    pub(crate) fn request(&self, visible: &[Device]) -> Result<Request, Refusal> {
+        if let Some(flaw) = self.flaw() {
+            return Err(Refusal::Senseless(flaw));
+        }
+        let items = match self {
+            Self::Auto => return Ok(Request::Auto),
+            Self::All => return Ok(Request::All),
+            Self::Count(count) => return Ok(Request::Count(*count)),
+            Self::These(items) => items,
+        };
+        let indices =
+            items.iter().map(|item| item.locate(visible)).collect::<Result<Vec<_>, _>>()?;
+        match first_repeat(&indices) {
+            Some(index) => Err(Refusal::Senseless(format!("device {index} is asked for twice"))),
+            None => Ok(Request::Indices(indices)),
+        }
+    }
+}
+
+impl Item {
+    fn locate(&self, visible: &[Device]) -> Result<u32, Refusal> {
+        let prefix = match self {
+            Self::Index(index) if (*index as usize) < visible.len() => return Ok(*index),
+            Self::Index(index) => return Err(Refusal::Unmet(format!("device {index} asked for"))),
+            Self::Id(prefix) => prefix,
+        };
+        let matches: Vec<_> = visible
+            .iter()
+            .filter(|device| device.id().to_lowercase().starts_with(prefix))
+            .collect();
+        let exact = matches.iter().find(|device| device.id().to_lowercase() == *prefix);
+        match (exact, &matches[..]) {
+            (Some(device), _) | (None, [device]) => Ok(device.index()),
+            (None, []) => Err(Refusal::Unmet(format!("the id `{}` asked for", excerpt(prefix)))),
+            (None, [a, b, ..]) => Err(Refusal::Unmet(format!(
+                "one device asked for by `{prefix}`, which starts both {} and {}",
+                a.id(),
+                b.id()
+            ))),
+        }
+    }
+}
+
+pub(crate) fn first_repeat<T: Ord>(items: &[T]) -> Option<&T> {
+    let mut seen = BTreeSet::new();
+    items.iter().find(|item| !seen.insert(*item))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn these(indices: &[u32]) -> Wanted {
+        Wanted::These(indices.iter().copied().map(Item::Index).collect())
+    }
+
+    #[test]
+    fn each_form_has_its_meaning() {
+        for (text, backend, wanted) in [
+            (" Auto ", None, Wanted::Auto),
+            ("ALL", None, Wanted::All),
+            ("-1", None, Wanted::All),
+            ("02", None, Wanted::Count(2)),
+            ("2,", None, these(&[2])),
+            ("[2]", None, these(&[2])),
+            ("5, 0 - 2", None, these(&[5, 0, 1, 2])),
+            ("CUDA", Some("cuda"), Wanted::Auto),
+            ("cuda : 2", Some("cuda"), these(&[2])),
+            ("cuda:1,cuda:0", Some("cuda"), these(&[1, 0])),
+            ("cuda:all", Some("cuda"), Wanted::All),
+            ("idea", Some("idea"), Wanted::Auto),
+            ("id:GPU-8f3c", None, Wanted::These(vec![Item::Id("gpu-8f3c".into())])),
+        ] {
+            assert_eq!(
+                Spec::parse(text).unwrap(),
+                Spec { backend: backend.map(String::from), wanted }
+            );
+        }
+    }
+
+    #[test]
+    fn each_mistake_is_named() {
+        for (text, cause) in [
+            ("", "no devices"),
+            ("cuda:", "no devices"),
+            ("-2", "negative"),
+            ("1.0", "whole number"),
+            ("[0", "whole number"),
+            ("3-1", "backwards"),
+            ("id:", "needs an id"),
+            ("gpu:0", "reserved"),
+            ("cuda:0,npu:1", "one backend"),
+            ("65537", "65,536"),
+            ("0-99999999999999999999", "4,096"),
+            ("0-4000,0-4000", "4,096"),
+        ] {
+            let message = Spec::parse(text).unwrap_err().to_string();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), ..Default::default() })]
+
+        #[test]
+        fn a_list_keeps_its_order_however_it_is_written(
+            indices in prop::collection::vec(0..4096u32, 1..20),
+            pad in " {0,2}",
+            form in 0..3,
+        ) {
+            let list: Vec<_> = indices.iter().map(|index| format!("{pad}{index}{pad}")).collect();
+            let list = list.join(",");
+            let text = [format!("{list},"), format!("[{list}]"), format!("NPU:{list}")];
+            prop_assert_eq!(Spec::parse(&text[form as usize]).unwrap().wanted, these(&indices));
+        }
+
+        #[test]
+        fn any_text_is_a_bounded_spec_or_a_printable_error(text in "(id|all|npu|[0-9]{1,5}|[-,:\\[\\] ]|.){0,8}") {
+            match Spec::parse(&text).map(|spec| spec.wanted) {
+                Ok(Wanted::These(items)) => prop_assert!(items.len() <= MAX_DEVICES),
+                Ok(Wanted::Count(count)) => prop_assert!(count <= MAX_SLOTS),
+                Ok(_) => prop_assert!(text.contains(char::is_alphabetic) || text.contains("-1")),
+                Err(error) => prop_assert!(!error.to_string().contains(char::is_control)),
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! A plugin's instance, and the services that the host lends it.
+
+use std::ffi::{CStr, c_char};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr;
+use std::sync::Arc;
+
+use accelport_abi::{
+    self as abi, DeviceRequest, Handle, HostRoot, LogTable, Pair, TableHeader, Text,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::linux::Lineage;
+use crate::sink::{collect, command};
+use crate::{Fault, FaultKind, Plugin, Record, Reply, text};
+
+/// Takes a plugin's log lines, each with one of the ABI's `LOG_*` levels.
+pub type Logger = Box<dyn Fn(u32, String) + Send + Sync>;
+
+/// The question for `parse_devices`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Request {
+    Auto,
+    All,
+    Count(u32),
+    Indices(Vec<u32>),
+}
+
+/// What `create` made. Dropping it is `destroy`.
+pub struct Instance {
+    pub(crate) plugin: Plugin,
+    pub(crate) handle: Handle,
+    pub(crate) lineage: Lineage,
+    destroyed: bool,
+    /// The plugin holds pointers into these, so they stay at one address and outlive it.
+    services: (Arc<HostRoot>, Arc<Logger>),
+}
+
+impl Instance {
+    /// Calls `create`.
+    pub fn create(plugin: Plugin, options: &Record, logger: Logger) -> Result<Arc<Self>, Fault> {
+        let logger = Arc::new(logger);
+        let context = Arc::as_ptr(&logger).expose_provenance();
+        let host = Arc::new(HostRoot { header: TableHeader::of::<HostRoot>(), context, get_table });
+        let lent: Vec<_> = options.iter().map(|(key, value)| (key, value.lend())).collect();
+        let pairs: Vec<_> = lent
+            .iter()
+            .map(|(key, value)| Pair { key: Text::new(key), value: *value.get() })
+            .collect();
+        let create = plugin.accelerator.create.expect("checked on loading");
+        let mut handle = 0;
+        // SAFETY: the options outlive the call, and the root outlives the instance.
+        command(|sink| unsafe { create(&*host, pairs.as_ptr(), pairs.len(), &mut handle, sink) })?;
+        let lineage = Lineage::current();
+        Ok(Arc::new(Self { plugin, handle, lineage, destroyed: false, services: (host, logger) }))
+    }
+
+    /// The plugin that this is an instance of.
+    pub fn plugin(&self) -> &Plugin {
+        &self.plugin
+    }
+
+    /// The instance's handle, for a caller that goes to the table itself.
+    pub fn handle(&self) -> Handle {
+        self.handle
+    }
+
+    /// Whether another process made this instance, and this one was forked from it.
+    pub fn is_inherited(&self) -> bool {
+        self.lineage.check().is_err()
+    }
+
+    /// Calls `probe` with the ABI's `PROBE_*` flags.
+    pub fn probe(&self, flags: u32) -> Result<Reply, Fault> {
+        self.lineage.check()?;
+        let probe = self.plugin.accelerator.probe.expect("checked on loading");
+        // SAFETY: the handle is live.
+        collect(|sink| unsafe { probe(self.handle, flags, sink) })
+    }
+
+    /// Calls `parse_devices`. A plugin that has no rule of its own answers `Unsupported`.
+    pub fn parse_devices(&self, request: &Request, visible: u32) -> Result<Reply, Fault> {
+        self.lineage.check()?;
+        let no_rule = || FaultKind::Unsupported.because("the plugin has no rule of its own");
+        let parse = self.plugin.accelerator.parse_devices.ok_or_else(no_rule)?;
+        let (kind, count, indices) = match request {
+            Request::Auto => (abi::REQUEST_AUTO, visible, ptr::null()),
+            Request::All => (abi::REQUEST_ALL, visible, ptr::null()),
+            Request::Count(count) => (abi::REQUEST_COUNT, *count, ptr::null()),
+            Request::Indices(all) => (abi::REQUEST_INDICES, all.len() as u32, all.as_ptr()),
+        };
+        let request = DeviceRequest { kind, visible, count, indices };
+        // SAFETY: the handle is live, and the request outlives the call.
+        collect(|sink| unsafe { parse(self.handle, &request, sink) })
+    }
+
+    /// Calls `destroy`, for a caller that wants its result.
+    pub fn destroy(mut self) -> Result<(), Fault> {
+        self.end()
+    }
+
+    fn end(&mut self) -> Result<(), Fault> {
+        if self.is_inherited() {
+            // The plugin is never told, so what it points to must stay.
+            std::mem::forget(self.services.clone());
+            return Ok(());
+        }
+        if std::mem::replace(&mut self.destroyed, true) {
+            return Ok(());
+        }
+        let destroy = self.plugin.accelerator.destroy.expect("checked on loading");
+        // SAFETY: the handle is live, and every device held an `Arc`, so none is left.
+        command(|sink| unsafe { destroy(self.handle, sink) })
+    }
+
+    /// Logs the failure of a call made by a destructor, which has nobody to return it to.
+    pub(crate) fn report(&self, call: &str, result: Result<(), Fault>) {
+        if let Err(fault) = result {
+            (self.services.1)(abi::LOG_WARN, format!("{call} failed: {fault}"));
+        }
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        let result = self.end();
+        self.report("destroy", result);
+    }
+}
+
+unsafe extern "C" fn get_table(id: *const c_char) -> *const TableHeader {
+    static LOG: LogTable = LogTable { header: TableHeader::of::<LogTable>(), log };
+    // SAFETY: a plugin passes a terminated id.
+    let is_log = !id.is_null() && unsafe { CStr::from_ptr(id) } == abi::LOG_TABLE;
+    if is_log { ptr::from_ref(&LOG).cast() } else { ptr::null() }
+}
+
+unsafe extern "C" fn log(context: Handle, level: u32, message: Text) {
+    // SAFETY: the context is the instance's logger, which outlives it; the text is valid for now.
+    let (logger, message) =
+        unsafe { (&*ptr::with_exposed_provenance::<Logger>(context), message.bytes()) };
+    // A logger that panics loses its line rather than unwinding into the plugin.
+    drop(catch_unwind(AssertUnwindSafe(|| logger(level, text::clean(message)))));
+}

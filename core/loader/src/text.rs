@@ -1,0 +1,49 @@
+//! Making foreign text safe to show.
+
+/// The most that is kept of one text from a plugin.
+pub const MAX_BYTES: usize = 4 << 10;
+
+/// Whether a terminal would act on `c` rather than show it, white space aside. Bidirectional
+/// overrides count, since they reorder the text around them.
+pub fn is_command(c: char) -> bool {
+    (c.is_control() && !c.is_ascii_whitespace())
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` as one line that a terminal only shows.
+pub fn one_line(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into();
+    }
+    let replace = |c| match c {
+        _ if is_command(c) => char::REPLACEMENT_CHARACTER,
+        _ if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}') => ' ',
+        _ => c,
+    };
+    text.chars().map(replace).collect()
+}
+
+/// A plugin's bytes as [`one_line`] of at most [`MAX_BYTES`].
+pub fn clean(bytes: &[u8]) -> String {
+    let mut text = one_line(&String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_BYTES + 3)]));
+    while text.len() > MAX_BYTES {
+        text.pop();
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_newlines_and_bad_bytes_become_plain_text() {
+        assert_eq!(clean(b"a\x1b[31m\nb\xff\xc2\x9b"), "a\u{fffd}[31m b\u{fffd}\u{fffd}");
+        assert_eq!(clean("Ascend 昇腾".as_bytes()), "Ascend 昇腾");
+    }
+
+    #[test]
+    fn long_text_is_cut_between_characters() {
+        assert_eq!(clean("昇".repeat(5000).as_bytes()), "昇".repeat(MAX_BYTES / 3));
+    }
+}

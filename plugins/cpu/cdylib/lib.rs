@@ -1,0 +1,3 @@
+//! `libaccelport_plugin_cpu.so`
+
+accelport_sdk::export!(accelport_cpu::Cpu);

@@ -1,0 +1,3 @@
+//! `libaccelport_plugin_mps.so`
+
+accelport_sdk::export!(accelport_mock::mps::Plugin);

@@ -1,0 +1,24 @@
+//! Simulated accelerators, for testing a framework without the hardware. They never call a driver.
+//!
+//! One simulation serves them all, and each backend is a short [`Profile`]. Their options:
+//!
+//! | option | meaning |
+//! | --- | --- |
+//! | `devices` | how many there are |
+//! | `memory` | each one's capacity, such as `"16GiB"` |
+//! | `name` | the model's name |
+//! | `nearby_cpus` | a list with a range for each device, such as `["0-15", "16-31"]` |
+//! | `fault` | `error`, `panic`, `crash`, `hang` or `lost` |
+//! | `fault_at` | the call that meets the fault: `probe` unless given |
+//! | `fault_device` | the only device that meets it |
+//! | `fault_after` | how many such calls succeed first |
+
+#![forbid(unsafe_code)]
+
+mod fault;
+mod mask;
+mod profiles;
+mod simulation;
+
+pub use profiles::{Profile, dipu, mlu, mps, musa, npu, tpu};
+pub use simulation::{Buffer, Device, Mock};

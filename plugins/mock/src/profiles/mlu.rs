@@ -1,0 +1,27 @@
+//! A simulated Cambricon MLU.
+
+use accelport_sdk::{DeviceInfo, Manifest, Options, Result, key};
+
+use super::{Profile, VERSION, backend};
+
+backend! {
+    /// The profile.
+    struct Mlu;
+}
+
+impl Profile for Mlu {
+    const MANIFEST: Manifest =
+        Manifest::new("mlu", VERSION).vendor("Cambricon").torch_device("mlu").collective("cncl");
+    const MASK: &'static [&'static str] = &["MLU_VISIBLE_DEVICES"];
+    const MODEL: &'static str = "Simulated MLU370";
+    const KIND: &'static str = "npu";
+    const MEMORY_GIB: u64 = 24;
+
+    fn configure(_: &mut Options) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn describe(&self, device: DeviceInfo) -> DeviceInfo {
+        device.with(key::PRECISIONS, vec!["fp32", "fp16", "bf16", "int8"])
+    }
+}

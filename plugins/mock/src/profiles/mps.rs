@@ -1,0 +1,27 @@
+//! A simulated Apple GPU: one device, unified memory, and no fp64.
+
+use accelport_sdk::{DeviceInfo, Manifest, Options, Result, key};
+
+use super::{Profile, VERSION, backend};
+
+backend! {
+    /// The profile.
+    struct Mps;
+}
+
+impl Profile for Mps {
+    const MANIFEST: Manifest =
+        Manifest::new("mps", VERSION).vendor("Apple").torch_device("mps").collective("gloo");
+    const MODEL: &'static str = "Simulated Apple M2";
+    const KIND: &'static str = "gpu";
+    const MEMORY_GIB: u64 = 16;
+    const MAX_DEVICES: u64 = 1;
+
+    fn configure(_: &mut Options) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn describe(&self, device: DeviceInfo) -> DeviceInfo {
+        device.with(key::UNIFIED_MEMORY, true).with(key::PRECISIONS, vec!["fp32", "fp16", "bf16"])
+    }
+}

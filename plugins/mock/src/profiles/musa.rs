@@ -1,0 +1,29 @@
+//! A simulated Moore Threads GPU.
+
+use accelport_sdk::{DeviceInfo, Manifest, Options, Result, key};
+
+use super::{Profile, VERSION, backend};
+
+backend! {
+    /// The profile.
+    struct Musa;
+}
+
+impl Profile for Musa {
+    const MANIFEST: Manifest = Manifest::new("musa", VERSION)
+        .vendor("Moore Threads")
+        .torch_device("musa")
+        .collective("mccl");
+    const MASK: &'static [&'static str] = &["MUSA_VISIBLE_DEVICES"];
+    const MODEL: &'static str = "Simulated MTT S4000";
+    const KIND: &'static str = "gpu";
+    const MEMORY_GIB: u64 = 48;
+
+    fn configure(_: &mut Options) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn describe(&self, device: DeviceInfo) -> DeviceInfo {
+        device.with(key::PRECISIONS, vec!["fp32", "tf32", "fp16", "bf16", "int8"])
+    }
+}

@@ -1,0 +1,39 @@
+//! A simulated Google TPU, which takes one device or all.
+
+use accelport_sdk::{DeviceInfo, Error, Manifest, Options, Request, Result, key};
+
+use super::{Profile, VERSION, backend};
+
+backend! {
+    /// The profile.
+    struct Tpu;
+}
+
+impl Profile for Tpu {
+    const MANIFEST: Manifest =
+        Manifest::new("tpu", VERSION).vendor("Google").torch_device("xla").collective("xla");
+    const MASK: &'static [&'static str] = &["TPU_VISIBLE_CHIPS"];
+    const MODEL: &'static str = "Simulated TPU v4";
+    const KIND: &'static str = "tpu";
+    const MEMORY_GIB: u64 = 32;
+
+    fn configure(_: &mut Options) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn describe(&self, device: DeviceInfo) -> DeviceInfo {
+        device.with(key::ARCHITECTURE, "v4").with(key::PRECISIONS, vec!["fp32", "bf16", "int8"])
+    }
+
+    fn permit(request: &Request, visible: u32) -> Result<()> {
+        let count = match request {
+            Request::Count(count) => *count,
+            Request::Indices(indices) => indices.len() as u32,
+            _ => visible,
+        };
+        if count == 1 || count == visible {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("{count} devices asked for, but a TPU takes one device or all")))
+    }
+}

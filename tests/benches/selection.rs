@@ -1,0 +1,103 @@
+//! What choosing a device costs: a cold start, a call across the ABI, and many plugins.
+
+#![allow(unsafe_code)]
+
+use std::fs;
+use std::hint::black_box;
+use std::process::{Command, ExitCode, Stdio};
+
+use accelport_loader::abi::{Handle, Sink, Text, ValueRef};
+use accelport_loader::{Instance, OpenDevice, Plugin, Record};
+use accelport_sdk::{Backend, Options};
+use accelport_tests::measure::{Scorecard, side_by_side};
+use accelport_tests::{Sandbox, built, run};
+
+fn main() -> ExitCode {
+    let mut card = Scorecard::default();
+    cold_start(&mut card);
+    call_across_the_abi(&mut card);
+    many_plugins(&mut card);
+    card.finish()
+}
+
+fn runner(mut command: Command) -> impl FnMut() {
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+    move || assert!(command.status().unwrap().success())
+}
+
+fn select(sandbox: &Sandbox) -> Command {
+    let mut command = sandbox.command(built("accelport"));
+    command.arg("select");
+    command
+}
+
+fn cold_start(card: &mut Scorecard) {
+    // The default search, which finds every plugin file beside the program.
+    let sandbox =
+        Sandbox::with(&[]).env("ACCELPORT_NO_DEFAULTS", "").env("ACCELPORT_PLUGIN_PATH", "");
+    assert_eq!(sandbox.select().entry("cpu")["isolation"], "process");
+    sandbox.write("empty.rs", "fn main() {}");
+    run(Command::new("rustc")
+        .args(["-O", "-Cstrip=symbols", "empty.rs"])
+        .current_dir(sandbox.path("")))
+    .success();
+    let empty = sandbox.command(sandbox.path("empty"));
+    let [empty, ours] = side_by_side(1000, [&mut runner(empty), &mut runner(select(&sandbox))]);
+    let what =
+        format!("x an empty Rust program: `select` ({:.2} ms, {:.2} ms)", ours * 1e3, empty * 1e3);
+    card.at_most(4.0, ours / empty, &what);
+
+    let timed = sandbox.shell("command time -f %M $ACCELPORT select").success();
+    let kib: f64 = timed.stderr.lines().last().unwrap().parse().unwrap();
+    card.at_most(8.0, kib / 1024.0, "MiB resident, in the larger of `select` and its helper");
+}
+
+fn call_across_the_abi(card: &mut Scorecard) {
+    const CALLS: usize = 1_000_000;
+    type Npu = accelport_mock::npu::Plugin;
+    type Enter = dyn Fn(&Npu, &accelport_mock::Device) -> accelport_sdk::Result<usize>;
+    extern "C" fn begin(_: Handle) {}
+    extern "C" fn put(_: Handle, _: Text, _: *const ValueRef) {}
+    extern "C" fn explain(_: Handle, _: Text) {}
+
+    // One function, the mock's `enter`: linked in behind `dyn`, and in its file behind the table.
+    let linked = Npu::create(&mut Options::default()).unwrap();
+    let linked_device = linked.open("npu-0").unwrap();
+    let dynamic: &Enter = black_box(&Npu::enter);
+    let plugin = Plugin::load(&built("libaccelport_plugin_npu.so")).unwrap();
+    let instance = Instance::create(plugin, &Record::new(), Box::new(|_, _| {})).unwrap();
+    let device = OpenDevice::new(&instance, "npu-0", 0).unwrap();
+    let _active = device.setup().unwrap();
+    let enter = plugin.accelerator().enter.unwrap();
+    let (instance, device, sink) =
+        (instance.handle(), device.handle(), Sink { context: 0, begin, put, explain });
+
+    let mut by_dyn = || (0..CALLS).for_each(|_| assert!(dynamic(&linked, &linked_device).is_ok()));
+    // SAFETY: both handles are live, and the device is set up.
+    let call = || unsafe { enter(instance, device, &mut 0, &sink) };
+    let mut by_abi = || (0..CALLS).for_each(|_| assert!(call() == 0));
+    let [by_dyn, by_abi] =
+        side_by_side(50, [&mut by_dyn, &mut by_abi]).map(|seconds| seconds * 1e9 / CALLS as f64);
+    card.at_most(
+        2.0,
+        by_abi / by_dyn,
+        &format!("x a dyn call: a call across the ABI ({by_abi:.2} ns, {by_dyn:.2} ns)"),
+    );
+}
+
+fn many_plugins(card: &mut Scorecard) {
+    // Each is in the chain, and is loaded and probed before cpu is reached.
+    let [few, many] = [25, 250].map(|count| {
+        let sandbox = Sandbox::with(&["cpu"]);
+        (0..count).for_each(|n| {
+            drop(sandbox.build("hostile.c", &format!("p{n}"), "no_driver", &["-O2"]))
+        });
+        assert_eq!(fs::read_dir(sandbox.path("plugins")).unwrap().count(), count + 1);
+        sandbox.select().chose("cpu").gave("p0", "no_driver", "");
+        sandbox
+    });
+    let [few, many] = side_by_side(50, [&mut runner(select(&few)), &mut runner(select(&many))]);
+    let what =
+        format!("x the time for 250 plugins as for 25 ({:.1} ms, {:.1} ms)", many * 1e3, few * 1e3);
+    card.at_most(10.0, many / few, &what);
+}

@@ -1,0 +1,140 @@
+//! The helper process, and what the caller is spared.
+
+#![allow(unsafe_code)]
+
+use std::fs;
+use std::ops::ControlFlow;
+
+use accelport::{ErrorKind, Isolation, Outcome, Query};
+use accelport_tests::{Sandbox, built, in_own_process, is_gone, wait_until};
+
+use crate::host;
+
+fn loaded_plugins() -> Vec<&'static str> {
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let is_loaded = |name: &&str| maps.contains(&format!("libaccelport_plugin_{name}.so"));
+    ["tpu", "npu", "cpu"].into_iter().filter(is_loaded).collect()
+}
+
+#[test]
+fn only_the_chosen_plugin_enters_the_caller_and_only_on_first_use() {
+    in_own_process(
+        |_| {},
+        || {
+            let host = host(&[
+                ("mock", "tpu:1,npu:1".into()),
+                ("backend.tpu.options.fault", "crash".into()),
+            ]);
+            let selection = host.select(&Query::new()).unwrap();
+            host.monitor().stats(&selection.devices()[0]).unwrap();
+            assert!(loaded_plugins().is_empty());
+            selection.devices()[0].stats().unwrap();
+            assert_eq!(loaded_plugins(), ["npu"]);
+            assert_eq!(fs::read_to_string("/proc/thread-self/children").unwrap_or_default(), "");
+        },
+    );
+}
+
+#[test]
+fn selection_works_with_sigchld_ignored() {
+    in_own_process(
+        |_| {},
+        || {
+            let host = host(&[
+                ("mock", "tpu:1,npu:1".into()),
+                ("backend.tpu.options.fault", "crash".into()),
+            ]);
+            // SAFETY: ignoring a signal runs no handler.
+            unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+            let selection = host.select(&Query::new()).unwrap();
+            assert_eq!(
+                (selection.backend(), selection.chain()[0].outcome()),
+                ("npu", Outcome::Crashed)
+            );
+        },
+    );
+}
+
+#[test]
+fn without_a_helper_probes_run_in_process_unless_that_is_forbidden() {
+    in_own_process(
+        |command| _ = command.env("PATH", "/nonexistent"),
+        || {
+            let mut config = accelport::Config::default();
+            config.set("plugin_path", vec![built("").to_str().unwrap()]).unwrap();
+            config.set("mock", "npu:1").unwrap().set("probe_timeout", "1s").unwrap();
+            config
+                .set("backend.npu.options.fault", "hang")
+                .unwrap()
+                .set("priority", "npu, cpu")
+                .unwrap();
+            let selection = accelport::Host::new(config.clone()).select(&Query::new()).unwrap();
+            let chain: Vec<_> = selection
+                .chain()
+                .iter()
+                .map(|entry| (entry.outcome(), entry.isolation()))
+                .collect();
+            assert_eq!(
+                chain,
+                [Outcome::TimedOut, Outcome::Selected]
+                    .map(|outcome| (outcome, Some(Isolation::None)))
+            );
+
+            config.set("isolation", "process").unwrap();
+            let error = accelport::Host::new(config).select(&Query::new()).unwrap_err();
+            assert!(
+                error.kind() == ErrorKind::Config && error.to_string().contains("can't be found"),
+                "{error}"
+            );
+        },
+    );
+}
+
+#[test]
+fn a_helper_that_is_some_other_program_is_an_error() {
+    for (helper, cause) in [("/nonexistent", "can't be run"), ("/bin/true", "without answering")] {
+        let sandbox = Sandbox::with(&["cpu"]).config(format!("helper = '{helper}'"));
+        sandbox.run("select").exits(2).says(helper).says(cause);
+    }
+}
+
+#[test]
+fn a_hung_helper_dies_with_its_parent() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.build("hostile.c", "cuda", "hangs", &[]);
+    let mut parent = sandbox.command(built("accelport")).spawn().unwrap();
+    let pid = || fs::read_to_string(sandbox.path("hung.pid")).unwrap_or_default();
+    wait_until("the probe starts", || pid().ends_with('\n'));
+    parent.kill().unwrap();
+    parent.wait().unwrap();
+    wait_until("the helper dies", || is_gone(&pid()));
+}
+
+#[test]
+fn a_watcher_can_end_a_wait() {
+    let hung = host(&[("mock", "npu:1".into()), ("backend.npu.options.fault", "hang".into())]);
+    let impatient = |wait: &accelport::Wait<'_>| match wait.elapsed().as_millis() {
+        100.. => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    let error = hung.on_wait(impatient).select(&Query::new()).unwrap_err();
+    assert_eq!((error.kind(), error.to_string().contains("npu")), (ErrorKind::Interrupted, true));
+}
+
+#[test]
+fn a_monitor_outlives_a_driver_that_crashes() {
+    let host = host(&[
+        ("mock", "npu:1".into()),
+        ("backend.npu.options.fault", "crash".into()),
+        ("backend.npu.options.fault_at", "stats".into()),
+        ("backend.npu.options.fault_after", 1.into()),
+    ]);
+    let (selection, mut monitor) = (host.select(&Query::new()).unwrap(), host.monitor());
+    let readings = [(); 3].map(|()| monitor.stats(&selection.devices()[0]).is_ok());
+    assert_eq!(readings, [true, false, true]);
+}
+
+#[test]
+fn selection_works_with_every_standard_descriptor_closed() {
+    Sandbox::with(&["cpu"]).shell("$ACCELPORT select <&- >&- 2>&-").success();
+}

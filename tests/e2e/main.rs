@@ -1,0 +1,30 @@
+//! End-to-end tests: real plugin files, real processes. One program, so that it links once.
+
+mod bad_plugins;
+mod chain;
+mod compatibility;
+mod config;
+mod cpu;
+mod discovery;
+mod header;
+mod install;
+mod isolation;
+mod mocks;
+mod program;
+mod sessions;
+mod specs;
+
+use accelport::{Config, Host, Value};
+use accelport_tests::built;
+
+/// A host in this process that sees the built plugin files alone, with `settings` over that.
+fn host(settings: &[(&str, Value)]) -> Host {
+    let mut config = Config::default();
+    config.set("no_defaults", true).unwrap();
+    config.set("plugin_path", vec![built("").to_str().unwrap()]).unwrap();
+    config.set("helper", built("accelport").to_str().unwrap()).unwrap();
+    for (key, value) in settings {
+        config.set(key, value.clone()).unwrap();
+    }
+    Host::new(config)
+}

@@ -1,0 +1,95 @@
+//! What the program prints, and where.
+
+use accelport_tests::{Sandbox, built, run};
+
+#[test]
+fn the_bare_command_shows_the_choice_its_devices_and_the_chain() {
+    let run = Sandbox::mocks("npu:2").run("ACCELPORT_PRIORITY=tpu,npu,cpu").success().quietly();
+    let expected = "\
+Selected npu (simulated)
+
+DEVICE  NAME                  MEMORY    PRECISIONS           HEALTH   ID
+npu:0   Simulated Ascend 910  64.0 GiB  fp32 fp16 bf16 int8  healthy  npu-0
+npu:1   Simulated Ascend 910  64.0 GiB  fp32 fp16 bf16 int8  healthy  npu-1
+
+BACKEND  OUTCOME     REASON
+tpu      no_devices  only a mock; ACCELPORT_MOCK=tpu:1 gives it a device
+npu      selected    2 simulated devices
+cpu      not_tried   npu comes first
+";
+    assert_eq!(run.stdout, expected);
+}
+
+#[test]
+fn every_command_prints_a_table_or_json() {
+    let sandbox = Sandbox::mocks("npu:1");
+    for (command, text, list) in [
+        ("select", "npu\n", "chain"),
+        ("list", "available", "backends"),
+        ("plugins", "simulated", "plugins"),
+        ("config", "ACCELPORT_MOCK", "settings"),
+        ("stats", "memory free   64.0 GiB", "devices"),
+    ] {
+        sandbox.run(command).success().prints(text);
+        assert!(sandbox.run(&format!("{command} --json")).success().json()[list][0].is_object());
+    }
+    sandbox.run("frobnicate").exits(2);
+    sandbox.run("--backend npu plugins").exits(2);
+}
+
+#[test]
+fn colour_appears_only_on_a_terminal_and_never_under_no_color() {
+    let sandbox = Sandbox::mocks("npu:1");
+    let coloured = sandbox.on_terminal("$ACCELPORT").success().prints("\x1b[32mselected");
+    let plain = sandbox.on_terminal("NO_COLOR=1 $ACCELPORT").success();
+    let stripped = ["\x1b[0m", "\x1b[1m", "\x1b[2m", "\x1b[32m"]
+        .iter()
+        .fold(coloured.stdout, |text, code| text.replace(code, ""));
+    assert_eq!(stripped, plain.stdout);
+    assert_eq!(plain.stdout.replace('\r', ""), sandbox.run("").stdout);
+}
+
+#[test]
+fn a_slow_probe_shows_its_backend_on_a_terminal_only() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.build("hostile.c", "cuda", "slow", &[]);
+    sandbox
+        .on_terminal("$ACCELPORT select")
+        .success()
+        .prints("waiting for cuda (1 s)")
+        .prints("\r\x1b[Kcuda");
+    sandbox.run("select").success().quietly();
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly_and_a_full_disk_does_not() {
+    let sandbox = Sandbox::mocks("npu:1");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    run(sandbox.command(built("accelport")).arg("list").stdout(writer)).success().quietly();
+    sandbox.shell("$ACCELPORT >/dev/full").exits(1).says("can't be written");
+}
+
+#[test]
+fn a_users_text_stays_text() {
+    let sandbox = Sandbox::mocks("npu:1")
+        .config("\"\\u001b[2J\" = 1\nbackend.npu.options.name = \"a\\tb\\nc\"");
+    sandbox.write("plugins/libaccelport_plugin_\x1b[31m\n.so", "");
+    for arguments in [&["plugins"][..], &["config"], &["list"], &["--devices", "\x1b[2J"]] {
+        let run = sandbox.run_with(arguments);
+        assert!(!(run.stdout + &run.stderr).contains(['\x1b', '\t']), "{arguments:?}");
+    }
+    sandbox.run("").prints("a b c (simulated)");
+}
+
+#[test]
+fn stats_outlives_a_hung_driver_even_with_isolation_off() {
+    let config = "isolation = 'none'\nprobe_timeout = '1s'\n\
+                  [backend.npu.options]\nfault = 'hang'\nfault_at = 'stats'\nfault_device = 0";
+    let run = Sandbox::mocks("npu:2")
+        .config(config)
+        .run("stats --json")
+        .exits(1)
+        .says("stats on npu:0: no answer");
+    assert_eq!(run.json()["devices"][1]["stats"]["memory_used_bytes"], 0);
+}

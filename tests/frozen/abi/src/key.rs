@@ -1,0 +1,137 @@
+//! The keys that mean the same for every backend. A vendor's own start with its backend's name.
+
+/// Whether `text` can be a key or a backend's name: `[a-z][a-z0-9_]{0,63}`.
+pub const fn is_valid(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    let mut at = 0;
+    while at < bytes.len() {
+        if !matches!((at, bytes[at]), (_, b'a'..=b'z') | (1.., b'0'..=b'9' | b'_')) {
+            return false;
+        }
+        at += 1;
+    }
+    matches!(bytes.len(), 1..=64)
+}
+
+/// Whether `name` has a meaning in device specs, so that no backend may have it.
+pub const fn is_reserved(name: &str) -> bool {
+    matches!(name.as_bytes(), b"auto" | b"all" | b"gpu" | b"id")
+}
+
+/// What a standard key holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Type {
+    /// An integer that is not negative.
+    Count,
+    /// An integer or a float.
+    Number,
+    /// A boolean.
+    Boolean,
+    /// A text.
+    Text,
+    /// A list of integers that are not negative.
+    Counts,
+    /// A list of texts.
+    Texts,
+}
+
+macro_rules! keys {
+    ($(#[$about:meta])* $group:ident { $($(#[$doc:meta])* $name:ident: $type:ident = $key:literal,)* }) => {
+        $($(#[$doc])* pub const $name: &str = $key;)*
+        $(#[$about])*
+        pub const $group: &[(&str, Type)] = &[$(($key, Type::$type)),*];
+    };
+}
+
+keys! {
+    /// What a probe may say of the backend as a whole.
+    OF_BACKEND {
+        /// The version of the vendor's driver.
+        DRIVER_VERSION: Text = "driver_version",
+        /// How many devices a visibility variable hides.
+        HIDDEN_DEVICES: Count = "hidden_devices",
+        /// Facts that explain the list of devices.
+        NOTES: Texts = "notes",
+        /// Things that the user should fix, such as a mask entry that was dropped.
+        WARNINGS: Texts = "warnings",
+    }
+}
+
+keys! {
+    /// What a probe may say of a device. The first five are required.
+    OF_DEVICE {
+        /// The ordinal that frameworks use: 0 for the first visible device, and so on.
+        INDEX: Count = "index",
+        /// A name for this device alone, the same in every process and under every mask.
+        ID: Text = "id",
+        /// The model.
+        NAME: Text = "name",
+        /// `cpu`, `gpu`, `tpu`, `npu` or another word.
+        KIND: Text = "kind",
+        /// `healthy` or `degraded`, which are usable; or `lost`, `denied` or `failed`.
+        HEALTH: Text = "health",
+        /// Why the device is not healthy.
+        HEALTH_REASON: Text = "health_reason",
+        /// The family, in lower case, such as `hopper`.
+        ARCHITECTURE: Text = "architecture",
+        /// All the memory that the device can use.
+        MEMORY_TOTAL_BYTES: Count = "memory_total_bytes",
+        /// Whether that memory is the host's.
+        UNIFIED_MEMORY: Boolean = "unified_memory",
+        /// Among `fp64`, `fp32`, `tf32`, `fp16`, `bf16`, `fp8`, `fp4` and `int8`.
+        PRECISIONS: Texts = "precisions",
+        /// As sysfs writes it, such as `0000:3b:00.0`.
+        PCI_ADDRESS: Text = "pci_address",
+        /// The CPUs closest to the device, whether or not this process may use them.
+        NEARBY_CPUS: Counts = "nearby_cpus",
+    }
+}
+
+keys! {
+    /// The statistics, besides [`MEMORY_TOTAL_BYTES`].
+    OF_STATS {
+        /// Memory in use, by any process.
+        MEMORY_USED_BYTES: Count = "memory_used_bytes",
+        /// Memory that can still be allocated.
+        MEMORY_FREE_BYTES: Count = "memory_free_bytes",
+        /// The most memory that has been in use.
+        MEMORY_PEAK_BYTES: Count = "memory_peak_bytes",
+        /// All the swap space that may be used.
+        SWAP_TOTAL_BYTES: Count = "swap_total_bytes",
+        /// Swap space in use.
+        SWAP_USED_BYTES: Count = "swap_used_bytes",
+        /// How busy the device has lately been, from 0 to 100.
+        UTILIZATION_PERCENT: Number = "utilization_percent",
+        /// The temperature of the die.
+        TEMPERATURE_CELSIUS: Number = "temperature_celsius",
+        /// Power drawn.
+        POWER_WATTS: Number = "power_watts",
+        /// The most power that the device may draw.
+        POWER_LIMIT_WATTS: Number = "power_limit_watts",
+        /// The clock of the compute units.
+        CLOCK_HERTZ: Count = "clock_hertz",
+        /// The clock of the memory.
+        MEMORY_CLOCK_HERTZ: Count = "memory_clock_hertz",
+        /// Why the clocks are held down; empty when they are not.
+        THROTTLE_REASONS: Texts = "throttle_reasons",
+        /// Memory errors corrected since the driver started.
+        ECC_CORRECTED_ERRORS: Count = "ecc_corrected_errors",
+        /// Memory errors not corrected since the driver started.
+        ECC_UNCORRECTED_ERRORS: Count = "ecc_uncorrected_errors",
+        /// The processes that use the device.
+        PROCESS_IDS: Counts = "process_ids",
+        /// The device memory that each of those holds, in the same order.
+        PROCESS_MEMORY_BYTES: Counts = "process_memory_bytes",
+    }
+}
+
+keys! {
+    /// What `parse_devices` answers: one or the other.
+    OF_CHOICE {
+        /// The chosen devices, in order.
+        INDICES: Counts = "indices",
+        /// A number of workers that share device 0.
+        SLOTS: Count = "slots",
+    }
+}

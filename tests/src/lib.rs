@@ -1,0 +1,10 @@
+//! What the end-to-end tests and the benchmarks share: built files, sandboxes and processes.
+
+mod build;
+pub mod measure;
+mod run;
+mod sandbox;
+
+pub use build::{built, cargo, cases, compile, repository, scratch};
+pub use run::{Run, in_own_process, is_gone, run, wait_until};
+pub use sandbox::{MOCKS, Sandbox};

@@ -3,7 +3,10 @@ CARGO ?= cargo
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 BUILT ?= $(TARGET)/release
 
-.PHONY: run build test lint bench install header
+PREREQUISITES := $(TARGET)/prerequisites
+VENV := $(PREREQUISITES)/venv/bin
+
+.PHONY: run build test setup lint bench install header
 
 run: build
 	@$(BUILT)/accelport
@@ -11,15 +14,18 @@ run: build
 build:
 	$(CARGO) build --release --locked
 
-test: lint
+test: setup lint
 	$(CARGO) test --workspace --locked
+
+setup:
+	tests/setup.sh $(PREREQUISITES)
 
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked
 
-bench: build
+bench: setup build
 	$(CARGO) bench --locked --no-fail-fast -p accelport-tests --bench '*'
 
 install: build

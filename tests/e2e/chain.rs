@@ -1,18 +1,14 @@
 //! The order of the chain, and what makes it pass over a backend or stop.
 
 use accelport::{Outcome, Query};
-use accelport_tests::{Sandbox, cases};
+use accelport_tests::{Sandbox, cases, need};
 use serde_json::json;
 
 use crate::host;
 
 #[test]
 fn every_row_of_mmengines_cascade_holds() {
-    let [with_cuda, without] = ["", "no_driver"].map(|quirk| {
-        let sandbox = Sandbox::mocks("");
-        sandbox.build("hostile.c", "cuda", quirk, &[]);
-        sandbox
-    });
+    let sandbox = need!(Sandbox::mocks("").on_fake_driver("h100:1"));
     let rows = cases("cascade.jsonl");
     assert_eq!(rows.len(), 64);
     for row in rows {
@@ -20,9 +16,9 @@ fn every_row_of_mmengines_cascade_holds() {
             row["available"].as_array().unwrap().iter().map(|name| name.as_str().unwrap());
         let (cuda, mocks): (Vec<_>, Vec<_>) = present.partition(|&name| name == "cuda");
         let mocks: String = mocks.iter().map(|name| format!("{name}:1,")).collect();
-        let sandbox = if cuda.is_empty() { &without } else { &with_cuda };
+        let gpus = cuda.len();
         sandbox
-            .run(&format!("ACCELPORT_MOCK={mocks} select --json"))
+            .run(&format!("FAKE_NVIDIA=h100:{gpus} ACCELPORT_MOCK={mocks} select --json"))
             .chose(row["device"].as_str().unwrap());
     }
 }

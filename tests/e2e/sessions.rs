@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 
 use accelport::{Device, ErrorKind, Query, Selection, Session, current_device};
@@ -20,6 +21,19 @@ fn faulty(fault: &str, call: &str) -> Device {
     ];
     let host = host(&[&options[..], &[("mock", "npu:1".into())]].concat());
     host.select(&Query::new()).unwrap().devices()[0].clone()
+}
+
+/// Whether `claim` holds in a child. The caller must be alone in its process.
+pub(crate) fn holds_in_forked_child(claim: impl FnOnce() -> bool) -> bool {
+    let mut status = -1;
+    // SAFETY: no other thread is running, the child leaves by `_exit`, and `status` outlives the wait.
+    unsafe {
+        match libc::fork() {
+            0 => libc::_exit(i32::from(!catch_unwind(AssertUnwindSafe(claim)).unwrap_or(false))),
+            child => libc::waitpid(child, &mut status, 0),
+        };
+    }
+    status == 0
 }
 
 fn current() -> Option<u32> {
@@ -94,20 +108,16 @@ fn after_a_fork_a_session_fails_and_its_device_can_be_set_up_again() {
             // If the child tore the inherited session down, this fault would kill it.
             let device = faulty("crash", "teardown");
             let session = device.setup().unwrap();
-            // SAFETY: no other thread of this process is running, and the child leaves by `_exit`.
-            let child = unsafe { libc::fork() };
-            if child == 0 {
-                let refused = session.enter().is_err_and(|error| error.kind() == ErrorKind::Forked);
-                drop(session);
-                let fresh = device.setup();
-                let works = fresh.as_ref().is_ok_and(|session| session.enter().is_ok());
-                // SAFETY: `_exit` has no preconditions.
-                unsafe { libc::_exit(i32::from(!(refused && works))) };
-            }
-            let mut status = -1;
-            // SAFETY: `status` outlives the call.
-            unsafe { libc::waitpid(child, &mut status, 0) };
-            assert_eq!(status, 0);
+            let mut session = Some(session);
+            assert!(holds_in_forked_child(|| {
+                let inherited = session.take().unwrap();
+                let refused =
+                    inherited.enter().is_err_and(|error| error.kind() == ErrorKind::Forked);
+                drop(inherited);
+                let fresh = std::mem::ManuallyDrop::new(device.setup().unwrap());
+                refused && fresh.enter().is_ok()
+            }));
+            let session = session.unwrap();
             session.enter().unwrap().leave().unwrap();
             std::mem::forget(session);
         },

@@ -2,9 +2,11 @@
 
 mod build;
 pub mod measure;
+mod prerequisites;
 mod run;
 mod sandbox;
 
 pub use build::{built, cargo, cases, compile, repository, scratch};
+pub use prerequisites::{driver_events, fake_driver, fetched, installed};
 pub use run::{Run, in_own_process, is_gone, run, wait_until};
 pub use sandbox::{MOCKS, Sandbox};

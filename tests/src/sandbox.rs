@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 
-use crate::{Run, built, compile, run, scratch};
+use crate::{Run, built, compile, in_own_process, run, scratch};
 
 /// The backends that have a mock.
 pub const MOCKS: [&str; 6] = ["tpu", "npu", "mlu", "mps", "dipu", "musa"];
@@ -25,10 +25,7 @@ impl Sandbox {
     pub fn with(plugins: &[&str]) -> Self {
         let sandbox = Self { root: TempDir::new().unwrap(), variables: BTreeMap::new() };
         fs::create_dir(sandbox.path("plugins")).unwrap();
-        for name in plugins {
-            symlink(built(&format!("libaccelport_plugin_{name}.so")), sandbox.plugin(name))
-                .unwrap();
-        }
+        plugins.iter().for_each(|name| sandbox.link(name));
         let (home, plugins) = (sandbox.path(""), sandbox.path("plugins"));
         let sandbox = sandbox.env("HOME", home).env("ACCELPORT_PLUGIN_PATH", plugins);
         sandbox.env("ACCELPORT_NO_DEFAULTS", "1").env("PATH", env::var_os("PATH").unwrap())
@@ -37,6 +34,15 @@ impl Sandbox {
     /// A sandbox with cpu and every mock, and `ACCELPORT_MOCK` set to `devices`.
     pub fn mocks(devices: &str) -> Self {
         Self::with(&[&MOCKS[..], &["cpu"]].concat()).env("ACCELPORT_MOCK", devices)
+    }
+
+    pub(crate) fn link(&self, name: &str) {
+        symlink(built(&format!("libaccelport_plugin_{name}.so")), self.plugin(name)).unwrap();
+    }
+
+    /// Runs the calling test again in this sandbox, and `body` there. See [`in_own_process`].
+    pub fn enter(&self, body: impl FnOnce()) {
+        in_own_process(|command| _ = self.apply(command), body);
     }
 
     /// Sets a variable.

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 // Built in, so that `cargo install` gives a whole program. Plugin files come first.
+accelport::builtin!(accelport_cuda::PLUGIN);
 accelport::builtin!(accelport_mock::dipu::PLUGIN);
 accelport::builtin!(accelport_mock::mlu::PLUGIN);
 accelport::builtin!(accelport_mock::mps::PLUGIN);

@@ -1,0 +1,62 @@
+//! What a compute capability means.
+
+/// Major and minor.
+pub(crate) type Capability = (i32, i32);
+
+/// The architecture's name. One that is not listed stays unknown, rather than guessed from its neighbours.
+pub(crate) fn architecture(capability: Capability) -> Option<&'static str> {
+    Some(match capability {
+        (3, 0 | 2 | 5 | 7) => "kepler",
+        (5, 0 | 2 | 3) => "maxwell",
+        (6, 0..=2) => "pascal",
+        (7, 0 | 2) => "volta",
+        (7, 5) => "turing",
+        (8, 0 | 6 | 7) => "ampere",
+        (8, 9) => "ada",
+        (9, 0) => "hopper",
+        (10, 0 | 3) | (11, 0) | (12, 0 | 1) => "blackwell",
+        (10, 7) => "rubin",
+        _ => return None,
+    })
+}
+
+pub(crate) fn precisions(capability: Capability) -> Vec<&'static str> {
+    let first_with = [
+        ("fp64", (1, 3)),
+        ("fp32", (1, 0)),
+        ("tf32", (8, 0)),
+        ("fp16", (5, 3)),
+        ("bf16", (8, 0)),
+        ("fp8", (8, 9)),
+        ("fp4", (10, 0)),
+        ("int8", (6, 1)),
+    ];
+    first_with.into_iter().filter(|&(_, first)| capability >= first).map(|(name, _)| name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_capability_has_its_architecture_and_its_newest_precision() {
+        for (capabilities, name, has, lacks) in [
+            (&[(7, 0), (7, 2)][..], Some("volta"), "fp16", "bf16"),
+            (&[(7, 5)], Some("turing"), "fp16", "tf32"),
+            (&[(8, 0), (8, 6), (8, 7)], Some("ampere"), "bf16", "fp8"),
+            (&[(8, 9)], Some("ada"), "fp8", "fp4"),
+            (&[(9, 0)], Some("hopper"), "fp8", "fp4"),
+            (&[(10, 0), (10, 3), (11, 0), (12, 0), (12, 1)], Some("blackwell"), "fp4", ""),
+            (&[(10, 7)], Some("rubin"), "fp4", ""),
+            (&[(9, 5), (14, 0)], None, "bf16", ""),
+        ] {
+            for &capability in capabilities {
+                assert_eq!(architecture(capability), name);
+                assert!(
+                    precisions(capability).contains(&has)
+                        && !precisions(capability).contains(&lacks)
+                );
+            }
+        }
+    }
+}

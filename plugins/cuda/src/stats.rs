@@ -1,0 +1,67 @@
+//! A device's statistics. One that fails blanks only itself.
+
+use accelport_sdk::{Record, Result, key};
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::enum_wrappers::device::{Clock, EccCounter, MemoryError, TemperatureSensor};
+use nvml_wrapper::enums::device::UsedGpuMemory;
+use nvml_wrapper::error::NvmlError;
+
+use crate::driver::nvml::{self, Gpu};
+use crate::system::System;
+
+/// Being idle is left out: it holds the clocks down, but costs nothing.
+const THROTTLE_REASONS: [(ThrottleReasons, &str); 8] = [
+    (ThrottleReasons::APPLICATIONS_CLOCKS_SETTING, "applications_clocks"),
+    (ThrottleReasons::SW_POWER_CAP, "sw_power_cap"),
+    (ThrottleReasons::HW_SLOWDOWN, "hw_slowdown"),
+    (ThrottleReasons::SYNC_BOOST, "sync_boost"),
+    (ThrottleReasons::SW_THERMAL_SLOWDOWN, "sw_thermal_slowdown"),
+    (ThrottleReasons::HW_THERMAL_SLOWDOWN, "hw_thermal_slowdown"),
+    (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "hw_power_brake_slowdown"),
+    (ThrottleReasons::DISPLAY_CLOCK_SETTING, "display_clocks"),
+];
+
+pub(crate) fn read(gpu: &Gpu, system: &System) -> Result<Record> {
+    let memory = match gpu.memory() {
+        Err(error) if nvml::is_loss(&error) => return Err(nvml::failure(&gpu.uuid, &error)),
+        Err(NvmlError::NotSupported) => {
+            system.host_memory().map(|(total, free)| (total, total.saturating_sub(free), free))
+        }
+        memory => memory.ok(),
+    };
+    let card = &gpu.card;
+    let watts = |milliwatts: u32| f64::from(milliwatts) / 1e3;
+    let hertz =
+        |clock| card.clock_info(clock).ok().map(|megahertz| u64::from(megahertz) * 1_000_000);
+    let ecc = |kind| card.total_ecc_errors(kind, EccCounter::Volatile).ok();
+    let throttled = card.current_throttle_reasons().ok().map(|reasons| {
+        let named = THROTTLE_REASONS.into_iter().filter(|(reason, _)| reasons.intersects(*reason));
+        named.map(|(_, name)| name).collect::<Vec<_>>()
+    });
+    let processes = gpu.processes().ok();
+    let ids =
+        processes.as_ref().map(|all| all.iter().map(|process| process.pid).collect::<Vec<_>>());
+    let held = processes.and_then(|all| {
+        let bytes =
+            |memory| if let UsedGpuMemory::Used(bytes) = memory { Some(bytes) } else { None };
+        all.into_iter().map(|process| bytes(process.used_gpu_memory)).collect::<Option<Vec<_>>>()
+    });
+    Ok(Record::new()
+        .with_known(key::MEMORY_TOTAL_BYTES, memory.map(|memory| memory.0))
+        .with_known(key::MEMORY_USED_BYTES, memory.map(|memory| memory.1))
+        .with_known(key::MEMORY_FREE_BYTES, memory.map(|memory| memory.2))
+        .with_known(
+            key::UTILIZATION_PERCENT,
+            gpu.own().utilization_rates().ok().map(|rates| rates.gpu),
+        )
+        .with_known(key::TEMPERATURE_CELSIUS, card.temperature(TemperatureSensor::Gpu).ok())
+        .with_known(key::POWER_WATTS, card.power_usage().ok().map(watts))
+        .with_known(key::POWER_LIMIT_WATTS, card.enforced_power_limit().ok().map(watts))
+        .with_known(key::CLOCK_HERTZ, hertz(Clock::SM))
+        .with_known(key::MEMORY_CLOCK_HERTZ, hertz(Clock::Memory))
+        .with_known(key::THROTTLE_REASONS, throttled)
+        .with_known(key::ECC_CORRECTED_ERRORS, ecc(MemoryError::Corrected))
+        .with_known(key::ECC_UNCORRECTED_ERRORS, ecc(MemoryError::Uncorrected))
+        .with_known(key::PROCESS_IDS, ids)
+        .with_known(key::PROCESS_MEMORY_BYTES, held))
+}

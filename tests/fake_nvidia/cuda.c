@@ -1,0 +1,267 @@
+/* A fake libcuda.so.1. It is as strict as the real one: a call fails before cuInit, after a fork,
+ * without a live context, and outside an allocation. */
+#include <cuda.h>
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include "machine.h"
+
+struct CUctx_st {
+  int retains;
+  size_t used;
+};
+
+typedef struct Block {
+  char *start;
+  size_t size;
+  CUcontext context;
+  struct Block *next;
+} Block;
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static const Gpu *visible[MAX_GPUS];
+static int visible_count;
+static _Atomic pid_t started_in;
+static struct CUctx_st contexts[MAX_GPUS];
+static Block *blocks;
+static __thread CUcontext current;
+
+static void unlock(int *unused) { (void)unused, pthread_mutex_unlock(&mutex); }
+#define LOCKED __attribute__((cleanup(unlock))) int locked = pthread_mutex_lock(&mutex)
+
+/* The fault "cuMemAlloc_v2=700" makes that function return that code. */
+static CUresult injected(const char *function) {
+  const char *text = getenv("FAKE_NVIDIA_FAULT");
+  size_t length = strlen(function);
+  return text && strncmp(text, function, length) == 0 && text[length] == '=' ? atoi(text + length + 1) : 0;
+}
+
+#define STARTED                                                   \
+  if (started_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED;  \
+  if (injected(__func__)) return injected(__func__);              \
+  LOCKED
+#define DEVICE(device)                                                          \
+  STARTED;                                                                      \
+  if (device < 0 || device >= visible_count) return CUDA_ERROR_INVALID_DEVICE;  \
+  const Gpu *gpu = visible[device];                                             \
+  if (lost(gpu)) return CUDA_ERROR_UNKNOWN
+#define IN_CONTEXT                                 \
+  STARTED;                                         \
+  if (!current) return CUDA_ERROR_INVALID_CONTEXT; \
+  if (!current->retains) return CUDA_ERROR_CONTEXT_IS_DESTROYED
+#define ANSWER(place, value) return *(place) = (value), CUDA_SUCCESS
+
+static void record(const char *event, CUcontext context) {
+  FILE *log = getenv("FAKE_NVIDIA_LOG") ? fopen(getenv("FAKE_NVIDIA_LOG"), "a") : NULL;
+  if (!log) return;
+  fprintf(log, "%d %s %d\n", getpid(), event, context ? (int)(context - contexts) : -1);
+  fclose(log);
+}
+
+static const Gpu *named(const char *entry, const Gpu **order, int count) {
+  if (entry[0] >= '0' && entry[0] <= '9') return atoi(entry) < count ? order[atoi(entry)] : NULL;
+  for (int i = 0; strlen(entry) >= 4 && i < gpu_count; i++) {
+    if (strncmp(gpus[i].uuid, entry, strlen(entry)) == 0) return &gpus[i];
+  }
+  return NULL;
+}
+
+static void enumerate(void) {
+  const Gpu *order[MAX_GPUS];
+  int count = 0, by_speed = !is("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+  for (const Gpu *gpu = gpus; gpu < gpus + card_count; gpu++) {
+    if (denied(gpu)) continue;
+    int at = count++;
+    for (; by_speed && at > 0 && order[at - 1]->speed < gpu->speed; at--) order[at] = order[at - 1];
+    order[at] = gpu;
+  }
+  const char *mask = getenv("CUDA_VISIBLE_DEVICES");
+  char *copy = strdup(mask ? mask : "0,1,2,3,4,5,6,7"), *rest = copy;
+  for (const Gpu *gpu; rest && (gpu = named(strsep(&rest, ","), order, count));) {
+    visible[visible_count++] = gpu->mig ? &gpus[card_count] : gpu;
+    if (gpu->mig || gpu->parent >= 0) break; /* a process gets one slice */
+  }
+  free(copy);
+}
+
+CUresult cuInit(unsigned flags) {
+  if (flags) return CUDA_ERROR_INVALID_VALUE;
+  if (injected(__func__)) return injected(__func__);
+  LOCKED;
+  if (started_in) return started_in == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+  record("init", NULL);
+  enumerate();
+  if (!visible_count) return CUDA_ERROR_NO_DEVICE;
+  started_in = getpid();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int *version) { ANSWER(version, fault("ancient") ? 11020 : CUDA_RELEASE); }
+
+CUresult cuGetErrorName(CUresult code, const char **name) {
+  if (code == CUDA_ERROR_OUT_OF_MEMORY) ANSWER(name, "CUDA_ERROR_OUT_OF_MEMORY");
+  if (code == CUDA_ERROR_ILLEGAL_ADDRESS) ANSWER(name, "CUDA_ERROR_ILLEGAL_ADDRESS");
+  *name = NULL;
+  return CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+  STARTED;
+  ANSWER(count, visible_count);
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+  STARTED;
+  if (ordinal < 0 || ordinal >= visible_count) return CUDA_ERROR_INVALID_DEVICE;
+  ANSWER(device, ordinal);
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
+  DEVICE(device);
+  const char *digits = gpu->uuid + 4;
+  for (int i = 0; i < 16; i++, digits += 2) {
+    digits += *digits == '-';
+    sscanf(digits, "%2hhx", (unsigned char *)&uuid->bytes[i]);
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
+  DEVICE(device);
+  snprintf(name, size, "%s", gpu->name);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+  DEVICE(device);
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) ANSWER(value, gpu->major);
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) ANSWER(value, gpu->minor);
+  ANSWER(value, attribute == CU_DEVICE_ATTRIBUTE_INTEGRATED && gpu->mib == 0);
+}
+
+static size_t capacity(const Gpu *gpu) { return (gpu->mib ? gpu->mib : 122880) * MIB; }
+
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
+  DEVICE(device);
+  ANSWER(bytes, capacity(gpu));
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  DEVICE(device);
+  if (fault("prohibited")) return CUDA_ERROR_DEVICE_UNAVAILABLE;
+  *context = &contexts[gpu - gpus];
+  (*context)->retains++;
+  record("retain", *context);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  DEVICE(device);
+  CUcontext context = &contexts[gpu - gpus];
+  if (!context->retains) return CUDA_ERROR_INVALID_CONTEXT;
+  record(--context->retains == 0 && context->used ? "leak" : "release", context);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context) {
+  STARTED;
+  ANSWER(context, current);
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  STARTED;
+  ANSWER(&current, context);
+}
+
+CUresult cuCtxSynchronize(void) {
+  IN_CONTEXT;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  IN_CONTEXT;
+  return stream ? CUDA_ERROR_INVALID_HANDLE : CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
+  IN_CONTEXT;
+  if (size == 0) return CUDA_ERROR_INVALID_VALUE;
+  if (size > capacity(&gpus[current - contexts]) - current->used) return CUDA_ERROR_OUT_OF_MEMORY;
+  int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  char *start = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0);
+  if (start == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
+  Block *block = malloc(sizeof *block);
+  *block = (Block){start, size, current, blocks};
+  blocks = block;
+  current->used += size;
+  record("alloc", current);
+  ANSWER(address, (CUdeviceptr)start);
+}
+
+/* The link to the current context's allocation that holds the whole range. */
+static Block **holding(CUdeviceptr address, size_t size) {
+  for (Block **link = &blocks; *link; link = &(*link)->next) {
+    CUdeviceptr start = (CUdeviceptr)(*link)->start;
+    int inside = address >= start && address + size <= start + (*link)->size;
+    if (inside && (*link)->context == current) return link;
+  }
+  return NULL;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  IN_CONTEXT;
+  Block **link = holding(address, 1), *block = link ? *link : NULL;
+  if (!block || (CUdeviceptr)block->start != address) return CUDA_ERROR_INVALID_VALUE;
+  *link = block->next;
+  current->used -= block->size;
+  munmap(block->start, block->size);
+  free(block);
+  record("free", current);
+  return CUDA_SUCCESS;
+}
+
+static CUresult move(int valid, void *to, const void *from, size_t size) {
+  if (!valid) return CUDA_ERROR_INVALID_VALUE;
+  memmove(to, from, size);
+  if (fault("flips_bits")) *(char *)to ^= 1;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
+  IN_CONTEXT;
+  return move(holding(to, size) != NULL, (void *)to, from, size);
+}
+
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) {
+  IN_CONTEXT;
+  return move(holding(from, size) != NULL, to, (void *)from, size);
+}
+
+CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size) {
+  IN_CONTEXT;
+  return move(holding(to, size) && holding(from, size), (void *)to, (void *)from, size);
+}
+
+/* cudarc's own calls. There is one stream, and it is never behind. */
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
+  return stream ? CUDA_ERROR_INVALID_HANDLE : cuMemcpyHtoD(to, from, size);
+}
+
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream stream) {
+  return stream ? CUDA_ERROR_INVALID_HANDLE : cuMemcpyDtoH(to, from, size);
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+  IN_CONTEXT;
+  ANSWER(event, malloc(sizeof flags));
+}
+
+CUresult cuEventDestroy(CUevent event) { return free(event), CUDA_SUCCESS; }
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return event ? cuStreamSynchronize(stream) : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  return flags ? CUDA_ERROR_INVALID_VALUE : cuEventRecord(event, stream);
+}

@@ -1,0 +1,75 @@
+/* The machine that the fake libcuda.so.1 and libnvidia-ml.so.1 both describe.
+ *
+ *   FAKE_NVIDIA        h100:N, mixed, mig, unified, wsl or future
+ *   FAKE_NVIDIA_FAULT  a fault's name; see each use of fault()
+ *   FAKE_NVIDIA_LOG    a file that gets a line for each init, context and allocation
+ *
+ * Built with -DOLD, the libraries have only the functions of driver 470. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifdef OLD
+#define DRIVER_VERSION "470.256.02"
+#define CUDA_RELEASE 11040
+#else
+#define DRIVER_VERSION "580.65.06"
+#define CUDA_RELEASE 13000
+#endif
+#define MIB (1ull << 20)
+#define MAX_GPUS 16
+
+typedef struct Gpu {
+  char uuid[48];
+  const char *name;
+  int major, minor;
+  unsigned long long mib; /* 0 on a part with unified memory */
+  int speed;              /* CUDA puts the fastest first */
+  int first_cpu, cpu_count;
+  int mig;    /* whether it is in MIG mode */
+  int parent; /* a MIG slice's card, or -1 */
+} Gpu;
+
+static Gpu gpus[MAX_GPUS]; /* the cards in bus order, then the slices */
+static int card_count, gpu_count;
+
+static inline int is(const char *variable, const char *value) {
+  return getenv(variable) && strcmp(getenv(variable), value) == 0;
+}
+static inline int fault(const char *name) { return is("FAKE_NVIDIA_FAULT", name); }
+static inline int lost(const Gpu *gpu) { return fault("lost") && gpu == &gpus[1]; }
+static inline int denied(const Gpu *gpu) {
+  return fault("all_denied") || (fault("first_denied") && gpu == &gpus[0]);
+}
+
+static inline Gpu *add(const char *name, int major, int minor, int mib, int speed, int parent) {
+  static const char *const starts[MAX_GPUS] = {"aaaa1111", "aaaa2222", "bbbb3333", "cccc4444",
+                                               "dddd5555", "eeee6666", "ffff7777", "cccc8888"};
+  int n = gpu_count++;
+  gpus[n] = (Gpu){"", name, major, minor, mib, speed, n < 4 ? 0 : 56, 56, 0, parent};
+  snprintf(gpus[n].uuid, sizeof gpus[n].uuid, "%s-%s-0000-4000-8000-%012d",
+           parent < 0 ? "GPU" : "MIG", starts[n], n);
+  card_count += parent < 0;
+  return &gpus[n];
+}
+
+__attribute__((constructor)) static void build_machine(void) {
+  int h100s = 0;
+  if (getenv("FAKE_NVIDIA")) sscanf(getenv("FAKE_NVIDIA"), "h100:%d", &h100s);
+  while (h100s-- > 0) add("NVIDIA H100 80GB HBM3", 9, 0, 81559, 9, -1);
+  if (is("FAKE_NVIDIA", "mixed")) {
+    /* The L40S has the higher capability, but the A100 is faster, so a guess gets this wrong. */
+    add("Tesla T4", 7, 5, 15360, 1, -1)->cpu_count = 65;
+    add("NVIDIA L40S", 8, 9, 46068, 5, -1)->first_cpu = 1000;
+    add("NVIDIA A100-SXM4-80GB", 8, 0, 81920, 6, -1);
+  }
+  if (is("FAKE_NVIDIA", "mig")) {
+    add("NVIDIA A100-SXM4-80GB", 8, 0, 81920, 6, -1)->mig = 1;
+    add("NVIDIA A100-SXM4-80GB MIG 3g.40gb", 8, 0, 40192, 6, 0);
+    add("NVIDIA A100-SXM4-80GB MIG 1g.10gb", 8, 0, 9728, 6, 0);
+  }
+  if (is("FAKE_NVIDIA", "unified")) add("NVIDIA GB10", 12, 1, 0, 4, -1);
+  if (is("FAKE_NVIDIA", "wsl")) add("NVIDIA GeForce RTX 4090", 8, 9, 24564, 5, -1);
+  if (is("FAKE_NVIDIA", "future")) add("NVIDIA X900", 15, 0, 524288, 99, -1);
+}

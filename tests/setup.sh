@@ -1,0 +1,81 @@
+#!/usr/bin/env bash
+# setup.sh FOLDER: installs what the tests need, in FOLDER but for Debian's packages.
+# What can't be had is named, and the tests that need it then report that they were skipped.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+mkdir -p "$1"
+cd "$1"
+
+system_packages() {
+    local missing=()
+    for package in g++ pkg-config time valgrind pocl-opencl-icd ocl-icd-libopencl1; do
+        dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null | grep -qx installed || missing+=("$package")
+    done
+    [ ${#missing[@]} = 0 ] && return
+    if [ "$(id -u)" != 0 ]; then
+        echo "missing system packages: ${missing[*]}" >&2
+        return 1
+    fi
+    apt-get -qq update || true # one broken source need not stop the others
+    DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+python_packages() {
+    cmp -s "$here/requirements.txt" venv/requirements.txt && return
+    [ -x venv/bin/pip ] || python3 -m venv venv
+    venv/bin/pip install --quiet --no-compile -r "$here/requirements.txt"
+    cp "$here/requirements.txt" venv
+}
+
+nvidia_headers() {
+    venv/bin/pip install --quiet --no-deps --target wheels nvidia-cuda-runtime==13.5.76 nvidia-nvml-dev==13.5.79
+    mkdir "$1"
+    cp wheels/nvidia/cu13/include/{cuda,nvml}.h "$1"
+    rm -r wheels
+}
+
+# The real driver libraries, from Debian's non-free area. They are unpacked, never installed.
+nvidia_drivers() {
+    local mirror apt
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m1 '/debian/$')
+    mkdir -p apt/lists/partial "$1"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror bookworm non-free" >apt/list
+    apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::Cache="$PWD/apt" -o Dir::State::Lists="$PWD/apt/lists"
+        -o Dir::Etc::SourceList="$PWD/apt/list" -o Dir::Etc::SourceParts=-)
+    "${apt[@]}" update
+    (cd apt && "${apt[@]}" download libcuda1 libnvidia-ml1 libnvidia-tesla-470-{cuda1,ml1})
+    for package in apt/*.deb; do dpkg -x "$package" apt; done
+    mv apt/usr/lib/*/nvidia/current "$1/535"
+    mv apt/usr/lib/*/nvidia/tesla-470 "$1/470"
+    rm -r apt
+}
+
+nvidia_stub() {
+    micromamba create --quiet --yes --no-deps --prefix "$PWD/conda" -c conda-forge cuda-driver-dev_linux-64 >/dev/null
+    install -D -t "$1" conda/targets/*/lib/stubs/libcuda.so
+    rm -r conda
+}
+
+# Runs a step to its first failure, and carries on either way.
+attempt() {
+    set +e
+    (set -e; "$@")
+    local status=$?
+    set -e
+    [ $status = 0 ] || echo "setup: $1 failed, so the tests that need it will be skipped" >&2
+    succeeded=$((status == 0))
+}
+
+# A step that makes the folder of its own name, whole or not at all.
+fetch() {
+    [ -d "$1" ] && return
+    rm -rf "$1.part"
+    attempt "$1" "$1.part"
+    [ $succeeded = 0 ] || mv "$1.part" "$1"
+}
+
+attempt system_packages
+attempt python_packages
+fetch nvidia_headers
+fetch nvidia_drivers
+fetch nvidia_stub

@@ -1,0 +1,92 @@
+//! What `make test` installs. Plain `cargo test` skips, aloud, the tests that need it.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+use std::{env, fs, thread};
+
+use crate::{Sandbox, repository, run, scratch};
+
+/// Gives what an `Option` from this module holds, or else ends the test as skipped.
+#[macro_export]
+macro_rules! need {
+    ($prerequisite:expr) => {
+        match $prerequisite {
+            Some(found) => found,
+            None => return,
+        }
+    };
+}
+
+fn present(path: PathBuf) -> Option<PathBuf> {
+    if path.exists() {
+        return Some(path);
+    }
+    let missing = format!("{} is missing; `make test` installs it", path.display());
+    assert!(env::var_os("NO_SKIPS").is_none(), "{missing}");
+    // Not `eprintln!`, which the test runner would hide.
+    let line = format!("skipped {}: {missing}\n", thread::current().name().unwrap_or(""));
+    io::stderr().write_all(line.as_bytes()).unwrap();
+    None
+}
+
+/// Something that `tests/setup.sh` fetches, such as `venv/bin/python`.
+pub fn fetched(path: &str) -> Option<PathBuf> {
+    present(scratch("prerequisites").join(path))
+}
+
+/// A file of a system package.
+pub fn installed(path: &str) -> Option<PathBuf> {
+    present(path.into())
+}
+
+/// The folder of the fake NVIDIA driver: `new`, or `old` for the functions of driver 470.
+pub fn fake_driver(age: &str) -> Option<PathBuf> {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let folder = scratch("fake_nvidia");
+        // Other test processes may be building it at the same time.
+        let mut make = Command::new("flock");
+        make.arg(folder.with_extension("lock"))
+            .args(["make", "-C"])
+            .arg(repository("tests/fake_nvidia"));
+        run(make
+            .env("INCLUDE", fetched("nvidia_headers").unwrap())
+            .env("OUT", &folder)
+            .env_remove("MAKEFLAGS"))
+        .success();
+        folder
+    });
+    fetched("nvidia_headers").map(|_| FOLDER.join(age))
+}
+
+impl Sandbox {
+    /// Adds the cuda plugin, on a fake driver with this machine (see `tests/fake_nvidia/machine.h`).
+    pub fn on_fake_driver(self, machine: &str) -> Option<Self> {
+        let (driver, log) = (fake_driver("new")?, self.path("driver.log"));
+        self.link("cuda");
+        Some(
+            self.env("LD_LIBRARY_PATH", driver)
+                .env("FAKE_NVIDIA", machine)
+                .env("FAKE_NVIDIA_LOG", log),
+        )
+    }
+
+    /// Adds the opencl plugin, on PoCL with two devices of 1 GiB.
+    pub fn on_pocl(self) -> Option<Self> {
+        let driver = installed("/etc/OpenCL/vendors/pocl.icd")?;
+        self.link("opencl");
+        Some(
+            self.env("OCL_ICD_VENDORS", driver)
+                .env("POCL_DEVICES", "pthread pthread")
+                .env("POCL_MEMORY_LIMIT", "1"),
+        )
+    }
+}
+
+/// What this process has done to the fake driver, such as `init -1` or `retain 3`.
+pub fn driver_events() -> Vec<String> {
+    let log = fs::read_to_string(env::var("FAKE_NVIDIA_LOG").unwrap()).unwrap_or_default();
+    let ours = format!("{} ", std::process::id());
+    log.lines().filter_map(|line| line.strip_prefix(&ours).map(String::from)).collect()
+}

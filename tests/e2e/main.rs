@@ -4,6 +4,7 @@ mod bad_plugins;
 mod chain;
 mod compatibility;
 mod config;
+mod conformance;
 mod cpu;
 mod cuda_probe;
 mod cuda_sessions;
@@ -16,6 +17,8 @@ mod opencl;
 mod program;
 mod sessions;
 mod specs;
+mod valgrind;
+mod vendors;
 
 use accelport::{Config, Host, Value};
 use accelport_tests::built;

@@ -44,7 +44,11 @@ nvmlReturn_t nvmlInitWithFlags(unsigned flags) {
 }
 nvmlReturn_t nvmlInit_v2(void) { return nvmlInitWithFlags(0); }
 nvmlReturn_t nvmlInit(void) { return nvmlInitWithFlags(0); }
-nvmlReturn_t nvmlShutdown(void) { return starts ? starts--, NVML_SUCCESS : NVML_ERROR_UNINITIALIZED; }
+nvmlReturn_t nvmlShutdown(void) {
+  if (!starts) return NVML_ERROR_UNINITIALIZED;
+  starts--;
+  return NVML_SUCCESS;
+}
 
 nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned size) {
   return starts ? text(version, size, DRIVER_VERSION) : NVML_ERROR_UNINITIALIZED;

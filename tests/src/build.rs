@@ -53,9 +53,9 @@ pub fn scratch(path: &str) -> PathBuf {
     built("").parent().unwrap().join(path)
 }
 
-/// Compiles a C file of this repository, with warnings as errors.
+/// Compiles a C or C++ file of this repository, with warnings as errors.
 pub fn compile(source: &str, output: &Path, flags: &[&str]) {
-    let mut cc = Command::new("cc");
+    let mut cc = Command::new(if source.ends_with(".cpp") { "c++" } else { "cc" });
     cc.args(["-g", "-Wall", "-Wextra", "-Werror", "-I"]).arg(repository("sdk/c"));
     run(cc.arg(repository(source)).arg("-o").arg(output).args(flags)).success();
 }

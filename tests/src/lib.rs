@@ -8,5 +8,5 @@ mod sandbox;
 
 pub use build::{built, cargo, cases, compile, repository, scratch};
 pub use prerequisites::{driver_events, fake_driver, fetched, installed};
-pub use run::{Run, in_own_process, is_gone, run, wait_until};
+pub use run::{Run, in_own_process, in_own_process_under, is_gone, run, wait_until};
 pub use sandbox::{MOCKS, Sandbox};

@@ -1,5 +1,6 @@
 //! Running a process, and asserting on what it did.
 
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
@@ -117,12 +118,23 @@ impl Run {
 /// Runs the calling test again, alone in a process that `prepare` sets up, and runs `body` there.
 /// This is for a test that forks, changes a signal, or needs its own environment.
 pub fn in_own_process(prepare: impl FnOnce(&mut Command), body: impl FnOnce()) {
+    in_own_process_under(&[], prepare, body);
+}
+
+/// [`in_own_process`], under a program such as valgrind, given with its arguments.
+pub fn in_own_process_under(
+    wrapper: &[&str],
+    prepare: impl FnOnce(&mut Command),
+    body: impl FnOnce(),
+) {
     const MARK: &str = "ACCELPORT_TEST_IN_OWN_PROCESS";
     if env::var_os(MARK).is_some() {
         return body();
     }
     let name = thread::current().name().unwrap().to_owned();
-    let mut command = Command::new(env::current_exe().unwrap());
+    let mut words = wrapper.iter().map(PathBuf::from).chain(env::current_exe());
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
     command.args([&name, "--exact", "--nocapture"]).stdin(Stdio::null());
     prepare(&mut command);
     run(command.env(MARK, "1").env(crate::build::BUILT_VARIABLE, crate::built("")))

@@ -50,6 +50,34 @@ pub(crate) enum Command {
     },
     /// Show the chosen devices' statistics
     Stats(Choice),
+    /// Write a working plugin project in ./NAME
+    New(New),
+    /// Run the conformance rules on a plugin file
+    Check {
+        /// The plugin; its options come from the priority files
+        #[arg(value_name = "PLUGIN.so")]
+        plugin: PathBuf,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct New {
+    /// The backend's name: lower-case letters, digits and underscores
+    pub(crate) name: String,
+
+    /// The language
+    #[arg(long)]
+    pub(crate) lang: Language,
+
+    /// For Rust: a checkout of accelport, or its git URL [default: a copy of the SDK in the project]
+    #[arg(long, value_name = "PATH_OR_GIT_URL")]
+    pub(crate) sdk: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Language {
+    Rust,
+    C,
 }
 
 #[derive(Debug, clap::Args)]

@@ -22,6 +22,7 @@ accelport::builtin!(accelport_mock::tpu::PLUGIN);
 
 fn main() -> ExitCode {
     accelport::helper_main();
+    accelport_conformance::helper_main();
     match commands::run(args::Args::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),

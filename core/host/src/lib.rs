@@ -58,6 +58,7 @@ pub use stats::Stats;
 /// What [`builtin!`] expands to, and what accelport's own front ends share. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
+    pub use accelport_loader::backend_of_file;
     pub use accelport_loader::text::one_line;
     pub use inventory;
 

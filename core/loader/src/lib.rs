@@ -13,6 +13,7 @@
 mod device;
 mod elf;
 mod fault;
+mod file_name;
 mod instance;
 pub mod linux;
 mod manifest;
@@ -26,6 +27,7 @@ pub use accelport_abi::{self as abi, Value};
 pub use device::{Active, Entered, OpenDevice};
 pub use elf::read_manifest;
 pub use fault::{Fault, FaultKind};
+pub use file_name::backend_of_file;
 pub use instance::{Instance, Logger, Request};
 pub use manifest::Manifest;
 pub use memory::Block;

@@ -13,6 +13,7 @@ use crate::FaultKind::{Incompatible, InvalidPlugin, NoDriver};
 use crate::{Fault, read_manifest, text};
 
 type Entry = unsafe extern "C" fn() -> *const PluginRoot;
+type GetTable = unsafe extern "C" fn(*const c_char) -> *const TableHeader;
 type LayoutOf = unsafe extern "C" fn(*const c_char) -> *const TypeLayout;
 
 /// A loaded plugin's tables. Every required slot is filled.
@@ -20,6 +21,7 @@ type LayoutOf = unsafe extern "C" fn(*const c_char) -> *const TypeLayout;
 pub struct Plugin {
     pub(crate) accelerator: &'static AcceleratorTable,
     pub(crate) memory: Option<&'static MemoryTable>,
+    get_table: GetTable,
 }
 
 impl Plugin {
@@ -42,6 +44,12 @@ impl Plugin {
     /// Whether the plugin has `memory.1`.
     pub fn has_memory(&self) -> bool {
         self.memory.is_some()
+    }
+
+    /// Whether the plugin answers to the table `id`.
+    pub fn has_table(&self, id: &CStr) -> bool {
+        // SAFETY: the id is terminated, and the answer is not read.
+        !unsafe { (self.get_table)(id.as_ptr()) }.is_null()
     }
 
     fn open(path: &Path) -> Result<Self, Fault> {
@@ -70,7 +78,7 @@ impl Plugin {
     /// `root` is null or is a plugin's root, valid for as many bytes as its header says.
     unsafe fn from_root(root: *const PluginRoot, name: &str) -> Result<Self, Fault> {
         // SAFETY: each table starts with its header, is as long as that says, and lives for good.
-        let (accelerator, memory) = unsafe {
+        let (get_table, accelerator, memory) = unsafe {
             let root = whole::<PluginRoot>(root.cast(), "root")?.ok_or_else(|| null("root"))?;
             let claimed = text::clean(root.name.bytes());
             if claimed != name {
@@ -81,6 +89,7 @@ impl Plugin {
             let get_table = root.get_table.ok_or_else(|| null("`get_table`"))?;
             let table = |id: &CStr| get_table(id.as_ptr());
             (
+                get_table,
                 whole::<AcceleratorTable>(table(abi::ACCELERATOR_TABLE), "accelerator.1")?,
                 whole::<MemoryTable>(table(abi::MEMORY_TABLE), "memory.1")?,
             )
@@ -103,7 +112,7 @@ impl Plugin {
         }
         match slots.into_iter().find(|(_, filled)| !filled) {
             Some((slot, _)) => Err(null(&format!("required slot `{slot}`"))),
-            None => Ok(Self { accelerator, memory }),
+            None => Ok(Self { accelerator, memory, get_table }),
         }
     }
 }

@@ -1,7 +1,9 @@
 //! One module a command.
 
+mod check;
 mod config;
 mod list;
+mod new;
 mod plugins;
 mod select;
 mod stats;
@@ -22,6 +24,8 @@ pub(crate) fn run(Args { command, choice, common }: Args) -> Result {
             Err(Failure::BadInput("--backend and --devices go after the command".into()))
         }
         Some(Command::Select(choice)) => select::run(&common.host()?, &choice.query(), json),
+        Some(Command::New(project)) => new::run(&project, json),
+        Some(Command::Check { plugin }) => check::run(common.host()?.config(), &plugin, json),
         Some(Command::List) => list::run(&common.host()?, json),
         Some(Command::Plugins) => plugins::run(&common.host()?, json),
         Some(Command::Config { check }) => config::run(&common.host()?, check, json),

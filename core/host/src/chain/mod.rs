@@ -49,6 +49,8 @@ impl<'a> Walk<'a> {
         if let Some((named, other)) = named.as_ref().zip(backend.as_ref()).filter(|(a, b)| a != b) {
             return Err(invalid(format!("the backend is {named}, but the devices are {other}'s")));
         }
+        let mut prober = Prober::new(host);
+        prober.warm_up();
         let registry = host.registry()?;
         // Any word parses as a backend's name, but one that nothing knows is more likely a slip.
         if let Some(word) = backend.as_deref().filter(|_| named.is_none() && wanted == Wanted::Auto)
@@ -60,14 +62,7 @@ impl<'a> Walk<'a> {
                 "`{word}` is not a device spec, nor a backend that is known here"
             )));
         }
-        Ok(Self {
-            config,
-            registry,
-            prober: Prober::new(host),
-            query,
-            named: named.or(backend),
-            wanted,
-        })
+        Ok(Self { config, registry, prober, query, named: named.or(backend), wanted })
     }
 
     pub(crate) fn select(mut self) -> Result<Selection> {

@@ -172,6 +172,11 @@ impl Config {
         self.settings.values()
     }
 
+    /// How long each backend may take to answer.
+    pub fn probe_timeout(&self) -> Duration {
+        self.values.probe_timeout
+    }
+
     /// What was wrong but not fatal, such as an unknown key. A [`Host`](crate::Host) logs these.
     pub fn warnings(&self) -> &[String] {
         &self.warnings

@@ -6,6 +6,8 @@ mod protocol;
 mod thread;
 mod worker;
 
+use std::path::PathBuf;
+
 use accelport_loader::linux::Child;
 use accelport_loader::{Fault, FaultKind, Reply, abi};
 
@@ -32,6 +34,8 @@ crate::outcome::words! {
 pub(crate) struct Prober {
     host: Host,
     deadline: Deadline,
+    /// A helper that has run no plugin yet.
+    spare: Option<Child>,
     child: Option<Child>,
     /// The backend that the child holds, unless that turned out to have nothing.
     tenant: Option<String>,
@@ -45,10 +49,20 @@ impl Prober {
         Self {
             host: host.clone(),
             deadline,
+            spare: None,
             child: None,
             tenant: None,
             thread: None,
             isolation: Isolation::None,
+        }
+    }
+
+    /// Starts a helper now, so that it loads while the caller does other work. If that fails, the
+    /// first call tries again and reports it.
+    pub(crate) fn warm_up(&mut self) {
+        if self.host.config.values.isolation != Some(Isolation::None) {
+            let spawn = |program: PathBuf| Child::spawn(&program, protocol::ARGUMENT, &[]).ok();
+            self.spare = helper::find(&self.host.config).and_then(spawn);
         }
     }
 
@@ -119,7 +133,7 @@ impl Prober {
             }
             _ => fault,
         };
-        let mut child = match used {
+        let mut child = match used.or_else(|| self.spare.take()) {
             Some(child) => child,
             None => match helper::find(&self.host.config) {
                 Some(program) => {

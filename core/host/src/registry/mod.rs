@@ -51,9 +51,7 @@ impl Registry {
             // A mock that nobody asked for says least about why there is no backend.
             match self.named(name).min_by_key(|plugin| plugin.status() == PluginStatus::Idle) {
                 Some(plugin) => (plugin.status().outcome(), plugin.reason().into()),
-                None => {
-                    (Outcome::NoPlugin, format!("no {}{name}.so was found", search::FILE_PREFIX))
-                }
+                None => (Outcome::NoPlugin, format!("no libaccelport_plugin_{name}.so was found")),
             }
         })
     }

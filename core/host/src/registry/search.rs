@@ -5,13 +5,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use accelport_loader::{read_manifest, text};
+use accelport_loader::{backend_of_file, read_manifest, text};
 
 use super::{Plugin, Source, builtins};
 use crate::{Config, ErrorKind, Result};
 
 pub(crate) const MAX_PLUGINS: usize = 256;
-pub(super) const FILE_PREFIX: &str = "libaccelport_plugin_";
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/lib/accelport", "/usr/lib/accelport"];
 
 /// Every plugin in search order, and warnings about the folders.
@@ -78,7 +77,7 @@ fn files_in(folder: &Path) -> io::Result<Vec<(String, PathBuf)>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if let Some(name) = backend_of(&entry.file_name().to_string_lossy()) {
+        if let Some(name) = backend_of_file(&entry.file_name().to_string_lossy()) {
             files.push((name.to_owned(), entry.path()));
         }
         if files.len() > MAX_PLUGINS {
@@ -87,11 +86,4 @@ fn files_in(folder: &Path) -> io::Result<Vec<(String, PathBuf)>> {
     }
     files.sort();
     Ok(files)
-}
-
-/// The backend of `libaccelport_plugin_<name>.so`. So that versions can lie side by side,
-/// `<name>-1.2.so` and `<name>.so.1.2` count too.
-fn backend_of(file: &str) -> Option<&str> {
-    let unversioned = file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    unversioned.strip_prefix(FILE_PREFIX)?.strip_suffix(".so")?.split(['-', '.']).next()
 }

@@ -1,0 +1,47 @@
+//! `check`.
+
+use std::path::Path;
+use std::{env, fs};
+
+use accelport::__private::backend_of_file;
+use accelport::Config;
+use accelport_conformance::{Kit, Report, Verdict};
+
+use crate::failure::{Failure, Result};
+use crate::output::{self, BAD, Cell, DIM, GOOD, Table};
+
+pub(super) fn run(config: &Config, plugin: &Path, json: bool) -> Result {
+    fs::metadata(plugin)
+        .map_err(|error| Failure::BadInput(format!("{}: {error}", plugin.display())))?;
+    let program = env::current_exe()
+        .map_err(|error| Failure::No(format!("this program can't be found: {error}")))?;
+    let file = plugin.file_name().unwrap_or_default().to_string_lossy();
+    let prefix = format!("backend.{}.options.", backend_of_file(&file).unwrap_or_default());
+    let options = config
+        .settings()
+        .filter_map(|setting| Some((setting.key().strip_prefix(&prefix)?, setting.value())));
+    let kit =
+        options.fold(Kit::for_file(plugin), |kit, (key, value)| kit.option(key, value.clone()));
+
+    let report = kit.run_isolated(&program, config.probe_timeout());
+    let printed = if json { output::print_json(&report) } else { output::print(describe(&report)) };
+    match report.count(Verdict::Fail) {
+        0 => printed,
+        failed => Err(Failure::No(format!("{file} breaks {failed} of the rules"))),
+    }
+}
+
+fn describe(report: &Report) -> String {
+    let mut table = Table::new(&["RULE", "", "RESULT", "DETAIL"]);
+    for rule in report.rules() {
+        let result = match rule.result() {
+            Verdict::Pass => Cell(GOOD, "pass".into()),
+            Verdict::Fail => Cell(BAD, "fail".into()),
+            Verdict::Skip => Cell(DIM, "skip".into()),
+        };
+        table.row([rule.id().into(), rule.title().into(), result, rule.detail().into()]);
+    }
+    let [passed, failed, skipped] =
+        [Verdict::Pass, Verdict::Fail, Verdict::Skip].map(|result| report.count(result));
+    format!("{table}\n\n{passed} passed, {failed} failed, {skipped} skipped")
+}

@@ -1,0 +1,137 @@
+//! `new`.
+
+use std::fs;
+use std::path::Path;
+
+use accelport::key;
+use serde_json::json;
+
+use crate::args::{Language, New};
+use crate::failure::{Failure, Result};
+use crate::output;
+
+include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
+
+/// Where a Rust project keeps its copy of the SDK.
+const SDK_FOLDER: &str = "accelport";
+
+macro_rules! template {
+    ($($part:literal),*) => {
+        concat!($(include_str!(concat!("../../templates/", $part))),*)
+    };
+}
+
+const SHARED: [(&str, &str); 3] = [
+    ("README.md", template!("README.md")),
+    ("pyproject.toml", template!("pyproject.toml.in")),
+    (".gitignore", template!("gitignore")),
+];
+const C: [(&str, &str); 3] = [
+    ("Makefile", template!("c/Makefile", "targets.mk")),
+    ("plugin.c", template!("c/plugin.c")),
+    ("accelport_plugin.h", template!("c/accelport_plugin.h")),
+];
+const RUST: [(&str, &str); 3] = [
+    ("Makefile", template!("rust/Makefile", "targets.mk")),
+    ("Cargo.toml", template!("rust/Cargo.toml.in")),
+    ("src/lib.rs", template!("rust/lib.rs")),
+];
+
+pub(super) fn run(project: &New, json: bool) -> Result {
+    let name = &project.name;
+    if !key::is_valid(name) || key::is_reserved(name) {
+        let rule =
+            "a lower-case letter, then up to 63 of a-z, 0-9 and _, and not auto, all, gpu or id";
+        return Err(Failure::BadInput(format!(
+            "`{name}` can't be a backend's name, which is {rule}"
+        )));
+    }
+    let files = files(project)?;
+    let unwritable = |error| Failure::BadInput(format!("./{name} can't be written: {error}"));
+    // This fails on a folder that exists, so nothing of the user's is ever overwritten.
+    fs::create_dir(name).map_err(unwritable)?;
+    for (path, text) in &files {
+        let path = Path::new(name).join(path);
+        path.parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::write(path, text))
+            .map_err(unwritable)?;
+    }
+    match json {
+        true => output::print_json(
+            &json!({"path": name, "files": files.iter().map(|file| &file.0).collect::<Vec<_>>()}),
+        ),
+        false => output::print(format!(
+            "Wrote ./{name}. To build and check it:\n\n    make -C {name} check"
+        )),
+    }
+}
+
+fn files(New { name, lang, sdk }: &New) -> Result<Vec<(String, String)>> {
+    let (own, source) = match lang {
+        Language::C if sdk.is_some() => {
+            return Err(Failure::BadInput(
+                "--sdk is for Rust; a C project gets a copy of the header".into(),
+            ));
+        }
+        Language::C => (C, "plugin.c"),
+        Language::Rust => (RUST, "src/lib.rs"),
+    };
+    let (sdk_crate, kit_crate) =
+        (dependency(sdk.as_deref(), "sdk/rust")?, dependency(sdk.as_deref(), "sdk/conformance")?);
+    // A package's name may not end with an underscore.
+    let blanks = [
+        ("@NAME@", name.as_str()),
+        ("@PACKAGE@", name.trim_end_matches('_')),
+        ("@SOURCE@", source),
+        ("@SDK@", &sdk_crate),
+        ("@KIT@", &kit_crate),
+    ];
+    let fill = |text: &str| {
+        blanks.iter().fold(text.to_owned(), |text, (blank, value)| text.replace(blank, value))
+    };
+    let mut files: Vec<_> =
+        SHARED.iter().chain(&own).map(|(path, text)| (path.to_string(), fill(text))).collect();
+    if *lang == Language::Rust && sdk.is_none() {
+        files.extend(SDK_FILES.iter().map(|&(path, text)| {
+            (
+                format!("{SDK_FOLDER}/{path}"),
+                if path == "Cargo.toml" { sdk_workspace(text) } else { text.into() },
+            )
+        }));
+    }
+    Ok(files)
+}
+
+/// How `Cargo.toml` finds the crate that lies in `folder` of accelport's repository.
+fn dependency(sdk: Option<&str>, folder: &str) -> Result<String> {
+    let (source, place) = match sdk {
+        None if SDK_FILES.is_empty() => ("version", env!("CARGO_PKG_VERSION").into()),
+        None => ("path", format!("{SDK_FOLDER}/{folder}")),
+        Some(url) if url.contains("://") => ("git", url.into()),
+        Some(path) => {
+            // The checkout, or any folder in it.
+            let path = fs::canonicalize(path)
+                .map_err(|error| Failure::BadInput(format!("--sdk {path}: {error}")))?;
+            let found = path
+                .ancestors()
+                .map(|root| root.join(folder))
+                .find(|it| it.join("Cargo.toml").is_file());
+            let absent = || {
+                Failure::BadInput(format!(
+                    "--sdk {}: it is not a checkout of accelport",
+                    path.display()
+                ))
+            };
+            ("path", found.ok_or_else(absent)?.to_string_lossy().into())
+        }
+    };
+    // A JSON string is a TOML string too.
+    Ok(format!("{{ {source} = {} }}", json!(place)))
+}
+
+/// accelport's own `Cargo.toml`, with only the SDK's crates as members.
+fn sdk_workspace(manifest: &str) -> String {
+    let rest = manifest.find("[workspace.package]").map_or("", |start| &manifest[start..]);
+    format!("[workspace]\nresolver = \"3\"\nmembers = {SDK_CRATES:?}\n\n{rest}")
+}

@@ -1,0 +1,84 @@
+//! What the rules found.
+
+use accelport_loader::text;
+use serde::{Deserialize, Serialize};
+
+use crate::rules::Finding;
+
+/// How a plugin fared under one rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// It keeps the rule.
+    Pass,
+    /// It breaks the rule.
+    Fail,
+    /// The rule doesn't apply, or can't be checked here.
+    Skip,
+}
+
+/// One rule, and how the plugin fared.
+#[derive(Clone, Debug, Serialize)]
+pub struct Ruling {
+    id: u32,
+    title: &'static str,
+    result: Verdict,
+    detail: String,
+}
+
+impl Ruling {
+    pub(crate) fn new(id: u32, title: &'static str, finding: Finding) -> Self {
+        let (result, detail) =
+            finding.map_or_else(|stop| (stop.verdict, stop.why), |seen| (Verdict::Pass, seen));
+        Self { id, title, result, detail: text::one_line(&detail) }
+    }
+
+    /// The rule's number in the manual.
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// The rule in a few words.
+    pub fn title(&self) -> &str {
+        self.title
+    }
+
+    /// How the plugin fared.
+    pub fn result(&self) -> Verdict {
+        self.result
+    }
+
+    /// What was seen, what went wrong, or why the rule was skipped.
+    pub fn detail(&self) -> &str {
+        &self.detail
+    }
+}
+
+/// Every rule's result, in order.
+#[derive(Clone, Debug, Serialize)]
+#[must_use]
+pub struct Report {
+    pub(crate) rules: Vec<Ruling>,
+}
+
+impl Report {
+    /// Every rule's result.
+    pub fn rules(&self) -> &[Ruling] {
+        &self.rules
+    }
+
+    /// How many rules have this result.
+    pub fn count(&self, result: Verdict) -> usize {
+        self.rules.iter().filter(|rule| rule.result == result).count()
+    }
+
+    /// For a test: panics with each rule that failed.
+    #[track_caller]
+    pub fn assert_passed(&self) {
+        let failed = self.rules.iter().filter(|rule| rule.result == Verdict::Fail);
+        let lines: String = failed
+            .map(|rule| format!("\nrule {} ({}): {}", rule.id, rule.title, rule.detail))
+            .collect();
+        assert!(lines.is_empty(), "the plugin doesn't conform:{lines}");
+    }
+}

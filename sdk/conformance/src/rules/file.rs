@@ -1,0 +1,47 @@
+//! Rules on the file: its manifest and its tables.
+
+use accelport_loader::backend_of_file;
+
+use super::{Finding, require};
+use crate::Kit;
+use crate::isolated::Launcher;
+use crate::subject::{Source, Subject};
+
+/// A phrase shorter than this would be found in errors that have nothing to do with memory.
+const MIN_PHRASE: usize = 8;
+
+pub(super) fn manifest(kit: &Kit, _: Option<&Launcher<'_>>) -> Finding {
+    let manifest = kit.manifest()?;
+    let name = &manifest.name;
+    if let Source::File(path) = &kit.source {
+        let file = path.file_name().unwrap_or_default().to_string_lossy();
+        require!(
+            backend_of_file(&file) == Some(name),
+            "no host will find {file}; call it libaccelport_plugin_{name}.so"
+        );
+    }
+    for variable in &manifest.visibility_variables {
+        let is_name = variable.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        require!(is_name, "`{variable}` is not one variable's name; give each a line of its own");
+    }
+    for phrase in
+        [&manifest.oom_device, &manifest.oom_host, &manifest.oom_probable].into_iter().flatten()
+    {
+        require!(
+            phrase.len() >= MIN_PHRASE,
+            "the out-of-memory phrase `{phrase}` is under {MIN_PHRASE} bytes"
+        );
+    }
+    Ok(format!("{name} {}", manifest.version))
+}
+
+/// Loading has checked the root, the sizes, the required slots and any layouts.
+pub(super) fn tables(subject: &Subject) -> Finding {
+    for id in [c"accelerator.999", c"memory.999", c"accelerator", c""] {
+        require!(
+            !subject.plugin.has_table(id),
+            "get_table must return null for the unknown id {id:?}"
+        );
+    }
+    Ok(if subject.plugin.has_memory() { "accelerator.1, memory.1" } else { "accelerator.1" }.into())
+}

@@ -1,0 +1,1 @@
+../../c/accelport_plugin.h

@@ -1,0 +1,53 @@
+//! The @NAME@ backend. `Backend` has more methods, for setup, the current device and memory.
+
+use accelport_sdk::{
+    Backend, DeviceInfo, Error, Manifest, Options, Probe, ProbeFlags, Record, Result, key,
+};
+
+const SAMPLE_ID: &str = "@NAME@-0";
+const SAMPLE_MEMORY: u64 = 16 << 30;
+
+struct Plugin;
+
+impl Backend for Plugin {
+    const MANIFEST: Manifest = Manifest::new("@NAME@", env!("CARGO_PKG_VERSION"))
+        .vendor("Your company")
+        .auto();
+    type Device = ();
+    type Buffer = ();
+
+    fn create(_: &mut Options) -> Result<Self> {
+        // Load your driver here. If it is absent, fail with `ErrorKind::NoDriver`.
+        Ok(Self)
+    }
+
+    fn probe(&self, _: ProbeFlags) -> Result<Probe> {
+        let device = DeviceInfo::new(SAMPLE_ID, "Sample device", "npu")
+            .with(key::MEMORY_TOTAL_BYTES, SAMPLE_MEMORY)
+            .with(key::PRECISIONS, vec!["fp32", "bf16"]);
+        Ok(Probe::new([device]))
+    }
+
+    fn open(&self, id: &str) -> Result<()> {
+        match id {
+            SAMPLE_ID => Ok(()),
+            _ => Err(Error::no_such_device(id)),
+        }
+    }
+
+    fn stats(&self, _: &()) -> Result<Record> {
+        Ok(Record::new()
+            .with(key::MEMORY_TOTAL_BYTES, SAMPLE_MEMORY)
+            .with(key::MEMORY_FREE_BYTES, SAMPLE_MEMORY))
+    }
+}
+
+accelport_sdk::export!(Plugin);
+
+#[test]
+fn it_conforms() {
+    static PLUGIN: accelport_sdk::Builtin = accelport_sdk::builtin::<Plugin>();
+    accelport_conformance::Kit::for_builtin(&PLUGIN)
+        .run()
+        .assert_passed();
+}

@@ -1,0 +1,168 @@
+//! Every shipped plugin keeps the rules, and every rule can fail.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use accelport_conformance::{Kit, Verdict};
+use accelport_tests::{MOCKS, Run, Sandbox, built, compile, need, repository};
+
+fn check(sandbox: &Sandbox, plugin: &Path) -> Run {
+    sandbox.run(&format!("check --json {}", plugin.display()))
+}
+
+fn ids_with(run: &Run, result: &str) -> Vec<u64> {
+    let rules = run.json()["rules"].as_array().unwrap().clone();
+    rules
+        .iter()
+        .filter(|rule| rule["result"] == result)
+        .map(|rule| rule["id"].as_u64().unwrap())
+        .collect()
+}
+
+#[track_caller]
+fn assert_conforms(sandbox: &Sandbox, name: &str, skipped: &[u64]) {
+    let run = check(sandbox, &sandbox.plugin(name)).success();
+    assert_eq!(ids_with(&run, "skip"), skipped, "{}", run.stdout);
+}
+
+#[test]
+fn cpu_and_the_mocks_conform() {
+    let options: String = MOCKS
+        .iter()
+        .filter(|&&name| name != "mps")
+        .map(|name| format!("backend.{name}.options.devices = 4\n"))
+        .collect();
+    let sandbox = Sandbox::mocks("").config(options);
+    for (name, skipped) in [
+        ("cpu", &[8][..]),
+        ("tpu", &[]),
+        ("npu", &[9]),
+        ("mlu", &[9]),
+        ("musa", &[9]),
+        ("mps", &[8, 9]),
+        ("dipu", &[8, 9]),
+    ] {
+        assert_conforms(&sandbox, name, skipped);
+    }
+}
+
+#[test]
+fn cuda_conforms_on_each_machine_and_leaks_nothing() {
+    for machine in ["h100:8", "mixed", "mig", "unified", "wsl"] {
+        let sandbox = need!(Sandbox::with(&[]).on_fake_driver(machine));
+        assert_conforms(&sandbox, "cuda", &[9]);
+        let log = fs::read_to_string(sandbox.path("driver.log")).unwrap();
+        let [retains, releases, allocs, frees] =
+            ["retain", "release", "alloc", "free"].map(|event| log.matches(event).count());
+        assert!(
+            retains == releases && allocs == frees && allocs > 0 && !log.contains("leak"),
+            "{log}"
+        );
+    }
+}
+
+#[test]
+fn opencl_conforms() {
+    assert_conforms(&need!(Sandbox::with(&[]).on_pocl()), "opencl", &[8, 9]);
+}
+
+#[test]
+fn without_its_hardware_a_plugin_is_skipped_with_the_reason() {
+    let sandbox = Sandbox::with(&[]);
+    let run = check(&sandbox, &sandbox.build("hostile.c", "acme", "no_driver", &[])).success();
+    assert!(ids_with(&run.prints("libacme.so.1 can't be found"), "skip").contains(&4));
+    sandbox.run("check missing.so").exits(2).says("missing.so");
+}
+
+#[test]
+fn the_examples_conform() {
+    let sandbox = Sandbox::with(&["cpu"]);
+    compile(
+        "examples/plugins/minimal.c",
+        &sandbox.plugin("minimal"),
+        &["-std=c99", "-Wpedantic", "-shared", "-fPIC"],
+    );
+    let flags = [
+        "-std=c++17",
+        "-Wpedantic",
+        "-O2",
+        "-flto",
+        "-s",
+        "-Wl,--gc-sections",
+        "-fvisibility=hidden",
+        "-shared",
+        "-fPIC",
+    ];
+    compile("examples/plugins/guarded.cpp", &sandbox.plugin("guarded"), &flags);
+    fs::copy(built("examples/libaccelport_plugin_toy.so"), sandbox.plugin("toy")).unwrap();
+    assert_conforms(&sandbox, "minimal", &[7, 8, 9, 10, 11, 13, 15, 16, 17]);
+    assert_conforms(&sandbox, "guarded", &[8, 9, 10, 13, 15, 16]);
+    assert_conforms(&sandbox, "toy", &[8, 10]);
+    assert!(
+        fs::read_to_string(repository("examples/plugins/minimal.c")).unwrap().lines().count() < 60
+    );
+    // The standard library throws `length_error` for this.
+    sandbox
+        .config("backend.guarded.options.cards = -1")
+        .select()
+        .chose("minimal")
+        .gave("guarded", "failed", "vector");
+}
+
+#[test]
+fn each_rule_is_failed_by_a_plugin_that_breaks_it() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.build("flawed.c", "flawed", "", &[]);
+    assert_conforms(&sandbox, "flawed", &[]);
+    let mut covered = BTreeSet::new();
+    for (flaw, failed) in [
+        ("short_phrase", &[1][..]),
+        ("any_table", &[2]),
+        ("refuses_options", &[3]),
+        ("shares_state", &[3]),
+        ("unprefixed_key", &[4]),
+        ("wrong_type", &[4]),
+        ("drifts", &[5]),
+        ("id_is_pid", &[6, 8]),
+        ("opens_anything", &[7]),
+        ("ignores_mask", &[8]),
+        ("id_is_index", &[8]),
+        ("gives_fewer", &[9]),
+        ("milliwatts", &[10]),
+        ("scaled_unit", &[10]),
+        ("overfull", &[10]),
+        ("extra_teardown", &[11]),
+        ("uncounted", &[11, 14]),
+        ("only_once", &[12]),
+        ("forgets_previous", &[13]),
+        ("one_thread", &[14]),
+        ("ignores_offset", &[11, 12, 14, 15, 16]),
+        ("cuts_size", &[16]),
+        ("wrong_status", &[16]),
+        ("says_nothing", &[17]),
+    ] {
+        let flags: &[_] =
+            if flaw == "short_phrase" { &[r#"-DMORE="oom_device=full""#] } else { &[] };
+        let found = ids_with(
+            &check(&sandbox, &sandbox.build("flawed.c", "flawed", flaw, flags)).exits(1),
+            "fail",
+        );
+        // Whether threads trip over an uncounted setup depends on how they interleave.
+        let is_racy = |id: &u64| flaw == "uncounted" && *id == 14;
+        let certain = |ids: &[u64]| Vec::from_iter(ids.iter().copied().filter(|id| !is_racy(id)));
+        assert_eq!(certain(&found), certain(failed), "{flaw}");
+        covered.extend(found);
+    }
+    assert_eq!(covered, (1..=17).collect());
+}
+
+#[test]
+fn the_manual_lists_every_rule_under_its_number() {
+    let report = Kit::for_builtin(&accelport_mock::tpu::PLUGIN).option("devices", 8).run();
+    assert_eq!((report.count(Verdict::Pass), report.count(Verdict::Skip)), (16, 1));
+    let manual = fs::read_to_string(repository("docs/plugins.md")).unwrap();
+    for rule in report.rules() {
+        assert!(manual.contains(&format!("| {} | {} |", rule.id(), rule.title())), "{rule:?}");
+    }
+}

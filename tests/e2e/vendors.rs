@@ -1,0 +1,60 @@
+//! `accelport new`, and the walk-through in `docs/plugins.md`.
+
+use std::fs;
+
+use accelport_tests::{Sandbox, fetched, need, repository};
+
+fn follow_the_walk_through(language: &str) -> Sandbox {
+    let manual = fs::read_to_string(repository("docs/plugins.md")).unwrap();
+    let script = manual.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
+    let sandbox = Sandbox::with(&[]);
+    let run =
+        sandbox.as_vendor(&script.replace("--lang rust", &format!("--lang {language}"))).success();
+    assert!(run.stdout.ends_with("\nacme\n") && !run.stderr.contains("warning"), "{run:#?}");
+    run.prints(" 0 failed");
+    sandbox
+}
+
+#[test]
+fn a_rust_vendor_goes_from_nothing_to_being_chosen() {
+    follow_the_walk_through("rust")
+        .as_vendor("cd acme; cargo test --release")
+        .success()
+        .prints("1 passed");
+}
+
+#[test]
+fn a_c_vendor_goes_from_nothing_to_being_chosen_and_ships_a_package_and_a_wheel() {
+    let sandbox = follow_the_walk_through("c");
+    sandbox.as_vendor("make -C acme install PREFIX=/usr DESTDIR=../stage; ls stage/usr/lib/accelport/*acme.so").success();
+    let python = need!(fetched("venv/bin/python"));
+    let script = format!(
+        "make -C acme wheel PYTHON={python:?}; {python:?} -m pip install --prefix env acme/*linux_*.whl"
+    );
+    sandbox.as_vendor(&script).success();
+    assert!(sandbox.path("env/lib/accelport/libaccelport_plugin_acme.so").is_file());
+}
+
+#[test]
+fn the_sdk_can_come_from_a_checkout_or_a_git_url() {
+    let sandbox = Sandbox::with(&[]);
+    let script = format!(
+        "accelport new by_path --lang rust --sdk {:?}; make -C by_path check",
+        repository("sdk/rust")
+    );
+    sandbox.as_vendor(&script).success();
+    sandbox.run("new by_url --lang rust --sdk file:///srv/accelport.git").success();
+    let manifest = fs::read_to_string(sandbox.path("by_url/Cargo.toml")).unwrap();
+    assert!(manifest.contains(r#"accelport-sdk = { git = "file:///srv/accelport.git" }"#));
+}
+
+#[test]
+fn a_bad_name_or_an_existing_folder_is_refused_and_nothing_is_written() {
+    let sandbox = Sandbox::with(&[]);
+    for name in ["Acme", "../up", "gpu", "9lives"] {
+        sandbox.run(&format!("new {name} --lang c")).exits(2).says("can't be a backend's name");
+    }
+    sandbox.run("new plugins --lang c").exits(2).says("exists");
+    sandbox.run("new acme --lang rust --sdk plugins").exits(2).says("not a checkout");
+    assert_eq!(sandbox.shell("find . -mindepth 1").stdout, "./plugins\n");
+}

@@ -1,0 +1,156 @@
+/* A two-device plugin called NAME that fills every slot, and conforms but for the flaw in QUIRK. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "accelport_plugin.h"
+
+#ifndef MORE
+#define MORE ""
+#endif
+ACCELPORT_MANIFEST(NAME, "1.0.0", "auto=true\nvisibility_variable=FLAWED_VISIBLE\n" MORE);
+
+#define CAPACITY ((int64_t)1 << 30)
+#define OK ACCELPORT_STATUS_OK
+#define CALL(name, ...) \
+  static AccelportStatus name(AccelportHandle instance, ##__VA_ARGS__, const AccelportSink *sink)
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+typedef struct {
+  _Atomic int setups, is_spent;
+  pthread_t opener;
+} Device;
+
+static __thread AccelportHandle current;
+static _Atomic int destroyed, probes;
+
+static int is(const char *flaw) { return strcmp(QUIRK, flaw) == 0; }
+
+static AccelportStatus refuse(const AccelportSink *sink, const char *why) {
+  return accelport_fail(sink, ACCELPORT_STATUS_INVALID_ARGUMENT, is("says_nothing") ? "" : why);
+}
+
+static AccelportStatus create(const AccelportHostRoot *host, const AccelportPair *options,
+                              size_t count, AccelportHandle *instance, const AccelportSink *sink) {
+  return is("refuses_options") && count > 0 ? refuse(sink, "an unknown option") : OK;
+}
+
+CALL(destroy) {
+  destroyed = 1;
+  return OK;
+}
+
+CALL(probe, uint32_t flags) {
+  if (is("shares_state") && destroyed && !(flags & ACCELPORT_PROBE_DISPOSABLE)) return refuse(sink, "closed");
+  const char *mask = is("ignores_mask") ? NULL : getenv("FLAWED_VISIBLE");
+  int drift = is("drifts") ? probes++ : 0;
+  for (int number = 0, index = 0; number < 2; number++) {
+    if (mask && atoi(mask) != number) continue;
+    char id[32], name[32];
+    snprintf(id, sizeof id, "d%d-%d", is("id_is_index") ? index : number, is("id_is_pid") ? getpid() : 0);
+    snprintf(name, sizeof name, "Model %d", drift);
+    accelport_begin_device(sink, index++, id, name, "npu");
+    accelport_put_integer(sink, "memory_total_bytes", CAPACITY);
+    if (is("unprefixed_key")) accelport_put_integer(sink, "cores", 4);
+    if (is("wrong_type")) accelport_put_text(sink, "precisions", "fp32");
+  }
+  return OK;
+}
+
+CALL(parse_devices, const AccelportDeviceRequest *request) {
+  if (request->kind != ACCELPORT_REQUEST_COUNT) return ACCELPORT_STATUS_UNSUPPORTED;
+  uint32_t count = request->count;
+  if (count > request->visible && !is("gives_fewer")) return refuse(sink, "too many");
+  accelport_put_integers(sink, "indices", (int64_t[]){0, 1}, count > 2 ? 2 : count);
+  return OK;
+}
+
+CALL(open_device, AccelportText id, AccelportHandle *handle) {
+  if (id.data[0] != 'd' && !is("opens_anything")) return refuse(sink, "no such device");
+  Device *device = calloc(1, sizeof *device);
+  device->opener = pthread_self();
+  *handle = (AccelportHandle)device;
+  return OK;
+}
+
+CALL(close_device, AccelportHandle device) { return free((void *)device), OK; }
+
+CALL(stats, AccelportHandle device) {
+  if (is("one_thread") && !pthread_equal(((Device *)device)->opener, pthread_self())) abort();
+  accelport_put_integer(sink, "memory_used_bytes", is("overfull") ? CAPACITY : 0);
+  accelport_put_integer(sink, "memory_free_bytes", CAPACITY);
+  accelport_put_float(sink, "power_watts", is("milliwatts") ? 75500 : 75.5);
+  if (is("scaled_unit")) accelport_put_integer(sink, NAME "_cache_mib", 40);
+  return OK;
+}
+
+CALL(setup, AccelportHandle handle) {
+  Device *device = (Device *)handle;
+  if (device->is_spent) return refuse(sink, "it can't start again");
+  device->setups++;
+  return OK;
+}
+
+CALL(teardown, AccelportHandle handle) {
+  Device *device = (Device *)handle;
+  if (device->setups == 0) return is("extra_teardown") ? OK : refuse(sink, "it is not set up");
+  if (is("uncounted")) device->setups = 1;
+  if (--device->setups == 0 && is("only_once")) device->is_spent = 1;
+  return OK;
+}
+
+CALL(enter, AccelportHandle device, AccelportHandle *previous) {
+  if (((Device *)device)->setups == 0) return refuse(sink, "it is not set up");
+  *previous = is("forgets_previous") ? 0 : current;
+  current = device;
+  return OK;
+}
+
+CALL(leave, AccelportHandle device, AccelportHandle previous) {
+  if (current != device) return refuse(sink, "it is not the current device");
+  current = previous;
+  return OK;
+}
+
+CALL(allocate, AccelportHandle device, uint64_t bytes, AccelportAllocation *allocation) {
+  if (is("cuts_size")) bytes = (uint32_t)bytes;
+  if (bytes > CAPACITY) {
+    AccelportStatus status = is("wrong_status") ? ACCELPORT_STATUS_FAILED : ACCELPORT_STATUS_OUT_OF_MEMORY;
+    return accelport_fail(sink, status, "the device is full");
+  }
+  allocation->address = allocation->handle = (AccelportHandle)calloc(1, bytes);
+  return OK;
+}
+
+CALL(release, AccelportHandle device, AccelportHandle allocation) { return free((void *)allocation), OK; }
+
+static char *at(AccelportPlace place) {
+  return (char *)place.allocation + (is("ignores_offset") ? 0 : place.offset);
+}
+
+CALL(write_to, AccelportHandle device, AccelportPlace to, const uint8_t *from, size_t bytes) {
+  return memcpy(at(to), from, bytes), OK;
+}
+
+CALL(read_from, AccelportHandle device, uint8_t *to, AccelportPlace from, size_t bytes) {
+  return memcpy(to, at(from), bytes), OK;
+}
+
+CALL(copy, AccelportHandle device, AccelportPlace to, AccelportPlace from, uint64_t bytes) {
+  return memmove(at(to), at(from), bytes), OK;
+}
+
+CALL(synchronize, AccelportHandle device) { return OK; }
+
+static const AccelportTableHeader *get_table(const char *id) {
+  static const AccelportAcceleratorTable accelerator = {
+      {sizeof accelerator}, create, destroy, probe, parse_devices, open_device,
+      close_device, stats, setup, teardown, enter, leave};
+  static const AccelportMemoryTable memory = {
+      {sizeof memory}, allocate, release, write_to, read_from, copy, synchronize};
+  if (strcmp(id, ACCELPORT_MEMORY_TABLE) == 0) return &memory.header;
+  return strcmp(id, ACCELPORT_ACCELERATOR_TABLE) == 0 || is("any_table") ? &accelerator.header : NULL;
+}
+
+ACCELPORT_ENTRY(NAME, get_table);

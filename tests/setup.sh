@@ -56,6 +56,11 @@ nvidia_stub() {
     rm -r conda
 }
 
+minilm() {
+    venv/bin/python -c 'import sys, huggingface_hub as hub
+hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", local_dir=sys.argv[1])' "$1"
+}
+
 # Runs a step to its first failure, and carries on either way.
 attempt() {
     set +e
@@ -79,3 +84,4 @@ attempt python_packages
 fetch nvidia_headers
 fetch nvidia_drivers
 fetch nvidia_stub
+fetch minilm

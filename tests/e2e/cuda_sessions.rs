@@ -57,6 +57,8 @@ fn leaving_and_every_memory_call_restore_the_threads_context() {
         assert_eq!(std::thread::spawn(current_context).join().unwrap(), 0);
         drop(inner);
         sessions[1].synchronize().unwrap();
+        sessions[1].pool().unwrap().allocate(8).unwrap().write(0, &[1; 8]).unwrap();
+        sessions[1].pool().unwrap().trim().unwrap();
         assert_eq!(current_context(), first);
         drop(outer);
         assert_eq!(current_context(), 0);

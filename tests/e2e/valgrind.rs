@@ -38,6 +38,13 @@ fn lifecycle(fault: &str, call: &str) -> Result<()> {
     device.stats()?;
     let session = device.setup()?;
     let current = session.enter()?;
+    let pool = session.pool()?;
+    let (mut a, mut b) = (pool.allocate(64)?, pool.allocate(64)?);
+    a.write(0, &[7; 64])?;
+    b.copy_from(0, &a, 0, 64)?;
+    b.read(0, &mut [0; 64])?;
+    drop((a, b));
+    pool.trim()?;
     session.synchronize()?;
     current.leave()?;
     session.teardown()
@@ -50,8 +57,8 @@ fn the_lifecycle_with_a_failure_at_each_step_runs_clean() {
         &VALGRIND,
         |command| _ = command.env("RUST_BACKTRACE", "0"),
         || {
-            let returned =
-                "create probe parse_devices open stats setup enter synchronize leave teardown";
+            let returned = "create probe parse_devices open stats setup enter allocate write copy \
+                            read free synchronize leave teardown";
             for fault in ["error", "panic"] {
                 returned
                     .split(' ')

@@ -3,6 +3,8 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
+use accelport_memory::Event;
+
 /// The median seconds of each contender over `rounds`, after one round to warm up.
 pub fn side_by_side<const N: usize>(
     rounds: usize,
@@ -47,5 +49,18 @@ impl Scorecard {
     /// Failure if a target was missed.
     pub fn finish(self) -> ExitCode {
         ExitCode::from(u8::from(self.missed))
+    }
+}
+
+/// Makes every request of a trace to `allocate`, whose results free themselves.
+pub fn replay<T>(trace: &[Event], mut allocate: impl FnMut(u64) -> T) {
+    let mut held = Vec::new();
+    for &event in trace {
+        let (tensor, buffer) = match event {
+            Event::Allocate { tensor, bytes } => (tensor, Some(allocate(bytes))),
+            Event::Free { tensor } => (tensor, None),
+        };
+        held.resize_with(held.len().max(tensor + 1), || None);
+        held[tensor] = buffer;
     }
 }

@@ -50,6 +50,13 @@ pub(crate) enum Command {
     },
     /// Show the chosen devices' statistics
     Stats(Choice),
+    /// Show how much memory a model needs, and the largest batch that fits
+    Plan(PlanArgs),
+    /// Say whether an error text or a log shows an out-of-memory error
+    Oom {
+        /// The text [default: standard input]
+        file: Option<PathBuf>,
+    },
     /// Write a working plugin project in ./NAME
     New(New),
     /// Run the conformance rules on a plugin file
@@ -58,6 +65,42 @@ pub(crate) enum Command {
         #[arg(value_name = "PLUGIN.so")]
         plugin: PathBuf,
     },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct PlanArgs {
+    /// A graph file, or an ONNX model
+    pub(crate) file: PathBuf,
+
+    /// The batch size [default with --memory or --fit: the largest that fits]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub(crate) batch: Option<u64>,
+
+    /// The size of a named dimension
+    #[arg(long = "dim", value_name = "NAME=N", value_parser = dimension)]
+    pub(crate) dims: Vec<(String, u64)>,
+
+    /// Find the largest batch for this much memory, such as 24GiB
+    #[arg(long, value_name = "SIZE", value_parser = accelport::parse_size, conflicts_with_all = ["fit", "backend", "devices"])]
+    pub(crate) memory: Option<u64>,
+
+    /// Find the largest batch for the chosen devices' free memory
+    #[arg(long)]
+    pub(crate) fit: bool,
+
+    /// Draw memory over time in this file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) svg: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(crate) choice: Choice,
+}
+
+fn dimension(text: &str) -> Result<(String, u64), &'static str> {
+    let parsed = text
+        .rsplit_once('=')
+        .and_then(|(name, size)| Some((name.trim().into(), size.trim().parse().ok()?)));
+    parsed.ok_or("expected a name and a whole number, such as sequence_length=128")
 }
 
 #[derive(Debug, clap::Args)]

@@ -13,6 +13,8 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 pub(crate) enum Failure {
     /// The answer is no.
     No(String),
+    /// The answer is no, and the output has said so.
+    Shown,
     BadInput(String),
     /// Whoever read the output has gone.
     ClosedPipe,
@@ -25,7 +27,7 @@ impl Failure {
         }
         ExitCode::from(match self {
             Self::ClosedPipe => 0,
-            Self::No(_) => 1,
+            Self::No(_) | Self::Shown => 1,
             Self::BadInput(_) => 2,
         })
     }
@@ -35,6 +37,12 @@ impl Failure {
             io::ErrorKind::BrokenPipe => Self::ClosedPipe,
             _ => Self::No(format!("the output can't be written: {error}")),
         }
+    }
+}
+
+impl From<accelport::memory::Error> for Failure {
+    fn from(error: accelport::memory::Error) -> Self {
+        Self::BadInput(error.to_string())
     }
 }
 

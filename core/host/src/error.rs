@@ -4,7 +4,7 @@ use std::fmt;
 
 use accelport_loader::{Fault, FaultKind, text};
 
-use crate::ChainEntry;
+use crate::{ChainEntry, Shortfall};
 
 /// A result whose error is accelport's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -15,6 +15,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     chain: Vec<ChainEntry>,
+    shortfall: Option<Box<Shortfall>>,
 }
 
 /// The kinds of error that a caller may treat differently.
@@ -45,7 +46,12 @@ pub enum ErrorKind {
 
 impl ErrorKind {
     pub(crate) fn because(self, message: impl AsRef<str>) -> Error {
-        Error { kind: self, message: text::one_line(message.as_ref()), chain: Vec::new() }
+        Error {
+            kind: self,
+            message: text::one_line(message.as_ref()),
+            chain: Vec::new(),
+            shortfall: None,
+        }
     }
 }
 
@@ -58,6 +64,15 @@ impl Error {
     /// For a selection that failed, what became of each backend. Otherwise it is empty.
     pub fn chain(&self) -> &[ChainEntry] {
         &self.chain
+    }
+
+    /// For a pool that ran out of memory, the figures.
+    pub fn shortfall(&self) -> Option<&Shortfall> {
+        self.shortfall.as_deref()
+    }
+
+    pub(crate) fn with_shortfall(self, shortfall: Shortfall) -> Self {
+        Self { shortfall: Some(Box::new(shortfall)), ..self }
     }
 
     pub(crate) fn with_chain(self, chain: Vec<ChainEntry>) -> Self {
@@ -86,6 +101,12 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<accelport_memory::Error> for Error {
+    fn from(error: accelport_memory::Error) -> Self {
+        ErrorKind::InvalidInput.because(error.to_string())
+    }
+}
 
 /// The start of a user's text, for quoting in a message.
 pub(crate) fn excerpt(text: impl fmt::Display) -> String {

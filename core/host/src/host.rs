@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::chain::Walk;
 use crate::config::backend_name;
+use crate::memory::{OomClass, OomClassifier};
 use crate::probe::{Prober, Watcher};
 use crate::registry::Registry;
 use crate::{ChainEntry, Config, ErrorKind, Monitor, Plugin, Query, Result, Selection, Wait};
@@ -69,6 +70,21 @@ impl Host {
     /// Something that reads devices from a child process, under the probe's deadline.
     pub fn monitor(&self) -> Monitor {
         Monitor::new(Prober::new(self))
+    }
+
+    /// A classifier of out-of-memory errors that also knows the phrases in the plugins' manifests.
+    pub fn oom_classifier(&self) -> Result<OomClassifier> {
+        let manifests = self.plugins()?.iter().filter_map(|plugin| plugin.manifest.as_deref());
+        let lists = manifests.flat_map(|it| {
+            [
+                (OomClass::Device, &it.oom_device),
+                (OomClass::Host, &it.oom_host),
+                (OomClass::Probable, &it.oom_probable),
+            ]
+        });
+        Ok(OomClassifier::with_phrases(
+            lists.flat_map(|(class, list)| list.iter().map(move |phrase| (class, phrase))),
+        ))
     }
 
     /// What is wrong with the config, in the light of the plugins that it finds.

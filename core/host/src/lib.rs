@@ -8,6 +8,7 @@
 //!
 //! let session = device.setup()?; // torn down on drop
 //! let _current = session.enter()?; // the previous device comes back on drop
+//! let peak = session.pool()?.peak_scope(); // one reader's peak; resets nobody else's
 //! # Ok::<(), accelport::Error>(())
 //! ```
 //!
@@ -30,6 +31,7 @@ mod host;
 mod logging;
 mod monitor;
 mod outcome;
+mod pool;
 mod probe;
 mod registry;
 mod requirements;
@@ -41,6 +43,7 @@ mod stats;
 
 pub use accelport_loader::Value;
 pub use accelport_loader::abi::{Builtin, key};
+pub use accelport_memory as memory;
 pub use config::{Config, Setting};
 pub use current::{Current, current_device};
 pub use device::{Device, Health};
@@ -48,6 +51,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use host::Host;
 pub use monitor::Monitor;
 pub use outcome::{ChainEntry, Outcome};
+pub use pool::{Buffer, PeakScope, Pool, Shortfall};
 pub use probe::{Isolation, Wait, helper_main};
 pub use registry::{Plugin, PluginStatus};
 pub use selection::{Query, Selection};

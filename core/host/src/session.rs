@@ -5,19 +5,30 @@ use std::sync::Arc;
 
 use accelport_loader::Active;
 
-use crate::{Current, Device, Result};
+use crate::{Current, Device, ErrorKind, Pool, Result};
 
 /// One setup of a device. Dropping it tears the device down, and logs any failure.
 ///
 /// In a process forked from the one that made it, its methods fail and dropping it does nothing.
 pub struct Session {
     device: Device,
+    pool: Owned,
     active: Arc<Active>,
+}
+
+/// The session's hold on its pool. When that ends, a buffer that lives on keeps only its own segment.
+struct Owned(Pool);
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        self.0.release_cache();
+    }
 }
 
 impl Session {
     pub(crate) fn new(device: Device, active: Active) -> Self {
-        Self { device, active: Arc::new(active) }
+        let active = Arc::new(active);
+        Self { pool: Owned(Pool::new(&device, &active)), device, active }
     }
 
     /// The device.
@@ -31,14 +42,25 @@ impl Session {
         Current::push(self.device.clone(), entered)
     }
 
+    /// The session's pool of device memory. It fails if the backend doesn't manage memory.
+    pub fn pool(&self) -> Result<&Pool> {
+        self.active.check_lineage().map_err(|fault| self.device.error("the pool", fault))?;
+        if !self.active.has_memory() {
+            return Err(ErrorKind::Unsupported
+                .because(format!("{} doesn't manage memory", self.device.backend())));
+        }
+        Ok(&self.pool.0)
+    }
+
     /// Waits until the work queued on the device has finished.
     pub fn synchronize(&self) -> Result<()> {
         self.active.synchronize().map_err(|fault| self.device.error("synchronize", fault))
     }
 
-    /// Ends the session, and returns any failure. While something made from it is still alive,
+    /// Ends the session, and returns any failure. While a buffer or a guard of it is still alive,
     /// the device stays set up, and is torn down when the last such thing is dropped.
     pub fn teardown(self) -> Result<()> {
+        drop(self.pool);
         let ended = self.active.check_lineage();
         let ended =
             ended.and_then(|()| Arc::into_inner(self.active).map_or(Ok(()), Active::teardown));

@@ -4,6 +4,8 @@ mod check;
 mod config;
 mod list;
 mod new;
+mod oom;
+mod plan;
 mod plugins;
 mod select;
 mod stats;
@@ -26,6 +28,8 @@ pub(crate) fn run(Args { command, choice, common }: Args) -> Result {
         Some(Command::Select(choice)) => select::run(&common.host()?, &choice.query(), json),
         Some(Command::New(project)) => new::run(&project, json),
         Some(Command::Check { plugin }) => check::run(common.host()?.config(), &plugin, json),
+        Some(Command::Plan(args)) => plan::run(&common.isolated_host()?, &args, json),
+        Some(Command::Oom { file }) => oom::run(&common.host()?, file.as_deref(), json),
         Some(Command::List) => list::run(&common.host()?, json),
         Some(Command::Plugins) => plugins::run(&common.host()?, json),
         Some(Command::Config { check }) => config::run(&common.host()?, check, json),

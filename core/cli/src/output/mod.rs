@@ -1,5 +1,6 @@
 //! Results go to stdout, and everything else to stderr.
 
+pub(crate) mod chart;
 mod progress;
 mod table;
 pub(crate) mod units;
@@ -55,7 +56,15 @@ pub(crate) fn print_json_field(name: &str, value: impl Serialize) -> Result {
 }
 
 pub(crate) fn error(message: &str) {
-    let label = styled(has_colour(&io::stderr()), BAD, "error:");
+    labelled(BAD, "error:", message);
+}
+
+pub(crate) fn warn(message: &str) {
+    labelled(NOTICE, "warning:", message);
+}
+
+fn labelled(style: Style, label: &str, message: &str) {
+    let label = styled(has_colour(&io::stderr()), style, label);
     to_stderr(&format!("{label} {}\n", one_line(message)));
 }
 

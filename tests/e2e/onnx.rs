@@ -1,0 +1,94 @@
+//! The planner, on ONNX models.
+
+use std::collections::HashMap;
+use std::fs;
+
+use accelport::memory::{Dims, Graph};
+use accelport_tests::{Sandbox, fetched, need, repository, run};
+use serde_json::{Value, json};
+
+#[test]
+fn every_shape_in_minilm_is_onnx_runtimes() {
+    let model = need!(fetched("minilm/onnx/model.onnx"));
+    let graph = Graph::load(&model).unwrap();
+    let cases: Vec<Value> =
+        serde_json::from_slice(&fs::read(repository("tests/data/minilm_shapes.json")).unwrap())
+            .unwrap();
+    for case in cases {
+        let dims = case["dims"].as_object().unwrap().iter();
+        let dims =
+            dims.fold(Dims::new(), |dims, (name, size)| dims.with(name, size.as_u64().unwrap()));
+        let ours: HashMap<_, _> = graph
+            .onnx_shapes(&dims)
+            .unwrap()
+            .into_iter()
+            .map(|it| (it.0, json!([it.1, it.2])))
+            .collect();
+        assert_eq!(case["tensors"].as_object().unwrap().len(), 637);
+        for (name, theirs) in case["tensors"].as_object().unwrap() {
+            assert_eq!(ours.get(name.as_str()), Some(theirs), "{name}");
+        }
+        assert!(graph.plan(&dims).unwrap().is_exact());
+    }
+
+    let sandbox = Sandbox::with(&[]);
+    let plan = |more| sandbox.run(&format!("plan {} {more}", model.display()));
+    plan("--batch 1").exits(2).says("pass --dim sequence_length=N");
+    // At this size, tensors have more than 2^31 elements.
+    let best = plan("--dim sequence_length=512 --memory 640GiB --json").json()["max_batch"]
+        .as_u64()
+        .unwrap();
+    plan(&format!("--dim sequence_length=512 --memory 640GiB --batch {}", best + 1)).exits(1);
+    // The weights, which are 86 MiB, are never read in.
+    sandbox
+        .shell(&format!(
+            "ulimit -d 30000; $ACCELPORT plan {model:?} --batch 1 --dim sequence_length=8"
+        ))
+        .success();
+}
+
+#[test]
+fn exported_models_plan_and_damaged_ones_are_refused() {
+    let sandbox = Sandbox::with(&[]);
+    let mut python = sandbox.command(need!(fetched("venv/bin/python")));
+    run(python.arg(repository("tests/data/make_onnx_models.py"))).success();
+    fs::remove_file(sandbox.path("w")).unwrap();
+    let plan = |file| sandbox.run(&format!("plan {file} --batch 8 --json")).success().json();
+
+    let resnet = plan("resnet18.onnx");
+    // The peak is the first ReLU: 64 channels of 112 by 112 floats, in and out.
+    assert_eq!(
+        (resnet["temporary_bytes"].as_u64().unwrap() / (1 << 20), &resnet["exact"]),
+        ((2 * 8 * 64 * 112 * 112 * 4) >> 20, &json!(true))
+    );
+    assert!((46_000_000..47_000_000).contains(&resnet["persistent_bytes"].as_u64().unwrap()));
+    assert_eq!(plan("external.onnx"), resnet);
+    for (file, cause) in [
+        ("unknown.onnx", "Frobnicate is unknown"),
+        ("nonzero.onnx", "NonZero's output depends on data"),
+    ] {
+        let plan = plan(file);
+        assert!(
+            plan["exact"] == false && plan["inexact"][0].as_str().unwrap().contains(cause),
+            "{plan}"
+        );
+        assert_eq!(plan["inexact"].as_array().unwrap().len(), 1);
+    }
+    let (small, dims) = (sandbox.path("small.onnx"), Dims::new().batch(3).with("h", 12));
+    assert_eq!(
+        Graph::load(&small).unwrap().onnx_shapes(&dims).unwrap().last().unwrap().2,
+        [3, 2 * 15 * 9]
+    );
+
+    sandbox
+        .shell("head -c 20000000 resnet18.onnx >cut.onnx; $ACCELPORT plan cut.onnx")
+        .exits(2)
+        .says("truncated");
+    let whole = fs::read(&small).unwrap();
+    let damaged = (0..whole.len()).flat_map(|at| [0, 0x7f, 0xff].map(|byte| (at, byte)));
+    let refused = damaged.filter(|&(at, byte)| {
+        fs::write(&small, [&whole[..at], &[byte], &whole[at + 1..]].concat()).unwrap();
+        Graph::load(&small).and_then(|graph| graph.plan(&dims)).is_err()
+    });
+    assert!(refused.count() > whole.len());
+}

@@ -1,6 +1,6 @@
 //! A Rust plugin with an option, a rule for specs, a current device and memory.
 //!
-//! `cargo build --example accelport_plugin_toy` builds it.
+//! `cargo build -p accelport-examples --example accelport_plugin_toy` builds it.
 
 use std::cell::Cell;
 

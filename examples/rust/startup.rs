@@ -1,7 +1,7 @@
 //! A framework's start-up: choose among the backends that it can drive, then set each device up.
 //!
 //! ```sh
-//! cargo build && ACCELPORT_PLUGIN_PATH=$PWD/target/debug ACCELPORT_MOCK=npu:2 cargo run --example startup
+//! cargo build && ACCELPORT_PLUGIN_PATH=$PWD/target/debug ACCELPORT_MOCK=npu:2 cargo run -p accelport-examples --example startup
 //! ```
 
 use std::process::ExitCode;

@@ -1,6 +1,7 @@
 //! End-to-end tests: real plugin files, real processes. One program, so that it links once.
 
 mod bad_plugins;
+mod c_api;
 mod chain;
 mod compatibility;
 mod config;

@@ -6,7 +6,7 @@ use accelport_tests::{Sandbox, built, compile, in_own_process_under, installed, 
 
 use crate::host;
 
-const VALGRIND: [&str; 5] = [
+pub(crate) const VALGRIND: [&str; 5] = [
     "/usr/bin/valgrind",
     "--quiet",
     "--error-exitcode=99",

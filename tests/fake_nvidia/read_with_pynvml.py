@@ -17,7 +17,9 @@ for index in range(nvml.nvmlDeviceGetCount()):
             "id": nvml.nvmlDeviceGetUUID(gpu),
             "name": nvml.nvmlDeviceGetName(gpu),
             "pci_address": nvml.nvmlDeviceGetPciInfo(gpu).busId[4:].lower(),
-            "cuda_compute_capability": "{}.{}".format(*nvml.nvmlDeviceGetCudaComputeCapability(gpu)),
+            "cuda_compute_capability": "{}.{}".format(
+                *nvml.nvmlDeviceGetCudaComputeCapability(gpu)
+            ),
             "nearby_cpus": [cpu for cpu in range(2048) if words[cpu // 64] >> cpu % 64 & 1],
             "memory_total_bytes": memory.total,
             "memory_used_bytes": memory.used,

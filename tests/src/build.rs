@@ -34,7 +34,7 @@ pub fn built(file: &str) -> PathBuf {
             .current_dir(repository(""))
             .args(["build", "--message-format=json-render-diagnostics"]);
         build.args(if cfg!(debug_assertions) {
-            &["--lib", "--bins", "--examples"][..]
+            &["--workspace", "--exclude=accelport-python", "--lib", "--bins", "--examples"][..]
         } else {
             &["--release"]
         });

@@ -7,8 +7,9 @@ use accelport::memory::{Dims, Graph};
 use accelport::{Config, Host, Query};
 use accelport_tests::measure::{Scorecard, replay, side_by_side};
 use accelport_tests::repository;
+use cubecl_ir::MemoryDeviceProperties;
 use cubecl_runtime::memory_management::{
-    MemoryConfiguration, MemoryDeviceProperties, MemoryManagement, MemoryManagementOptions,
+    MemoryConfiguration, MemoryManagement, MemoryManagementOptions,
 };
 use cubecl_runtime::storage::BytesStorage;
 

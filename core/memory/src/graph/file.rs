@@ -1,10 +1,12 @@
 //! The graph file, format 1.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::marker::PhantomData;
 
+use hashbrown::HashTable;
 use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -136,12 +138,19 @@ fn build(document: Document<'_>) -> Result<Graph> {
         return Err(Error::new("it has no ops"));
     }
     let (mut symbols, mut tensors, mut sizes) = (Symbols::default(), Vec::new(), Vec::new());
-    let mut numbers = HashMap::with_capacity(document.tensors.len());
+    // It holds only numbers, so that even a million tensors' table stays in the processor's cache.
+    let (mut numbers, hasher) =
+        (HashTable::with_capacity(document.tensors.len()), RandomState::new());
+    let name_of = |&number: &u32| &*document.tensors[number as usize].name.0;
+    let find = |numbers: &HashTable<u32>, name: &str| {
+        numbers.find(hasher.hash_one(name), |it| name_of(it) == name).copied()
+    };
     for (number, entry) in (0..).zip(&document.tensors) {
         let name = &*entry.name.0;
-        if numbers.insert(name, number).is_some() {
+        if find(&numbers, name).is_some() {
             return Err(Error::new(format!("two tensors are called `{name}`")));
         }
+        numbers.insert_unique(hasher.hash_one(name), number, |it| hasher.hash_one(name_of(it)));
         sizes.push(
             symbols
                 .size_of(entry)
@@ -153,9 +162,7 @@ fn build(document: Document<'_>) -> Result<Graph> {
     for (index, op) in document.ops.iter().enumerate() {
         let mut add = || {
             let number = |Name(name): &Name<'_>| {
-                numbers
-                    .get(&**name)
-                    .copied()
+                find(&numbers, name)
                     .ok_or_else(|| Error::new(format!("there is no tensor `{name}`")))
             };
             let mut shape_only =

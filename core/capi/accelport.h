@@ -1,0 +1,93 @@
+/* accelport for C and C++ frameworks. Link with `pkg-config --cflags --libs accelport`.
+ * SPDX-License-Identifier: MIT OR Apache-2.0
+ *
+ * A function that returns a result writes its outputs only on ACCELPORT_OK; on any other,
+ * accelport_last_error() says why. A null argument is an error, but freeing null does nothing.
+ * Handles may be used from any thread. Warnings go to stderr, unless ACCELPORT_LOG=off. */
+#ifndef ACCELPORT_H
+#define ACCELPORT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A later release may add codes. */
+typedef int32_t AccelportResult;
+#define ACCELPORT_OK 0
+#define ACCELPORT_ERROR_BACKEND 1 /* a plugin or its driver failed */
+#define ACCELPORT_ERROR_CONFIG 2
+#define ACCELPORT_ERROR_INVALID_INPUT 3
+#define ACCELPORT_ERROR_UNAVAILABLE 4
+#define ACCELPORT_ERROR_UNHEALTHY 5
+#define ACCELPORT_ERROR_UNSUPPORTED 6
+#define ACCELPORT_ERROR_OUT_OF_MEMORY 7
+#define ACCELPORT_ERROR_RESTART_REQUIRED 8
+#define ACCELPORT_ERROR_FORKED 9
+#define ACCELPORT_ERROR_ABSENT 10 /* the record has no such value */
+
+typedef struct AccelportSelection AccelportSelection;
+typedef struct AccelportDevice AccelportDevice;
+typedef struct AccelportSession AccelportSession;
+typedef struct AccelportGraph AccelportGraph;
+/* Keys and values, with the names that the program's --json uses. */
+typedef struct AccelportRecord AccelportRecord;
+
+/* The message of this thread's latest failure, or "". It is valid until the next one. */
+const char *accelport_last_error(void);
+
+/* Chooses a backend and its devices. "" leaves either to the priority files and variables. */
+AccelportResult accelport_select(const char *backend, const char *devices,
+                                 AccelportSelection **selection);
+void accelport_selection_free(AccelportSelection *selection);
+/* `backend`, `simulated`, `devices` and `chain`. */
+AccelportResult accelport_selection_describe(const AccelportSelection *selection,
+                                             AccelportRecord **record);
+AccelportResult accelport_selection_device_count(const AccelportSelection *selection, size_t *count);
+/* The device belongs to the selection. */
+AccelportResult accelport_selection_device(const AccelportSelection *selection, size_t place,
+                                           const AccelportDevice **device);
+
+/* `index`, `id`, `name`, `health` and whatever else the backend knows. */
+AccelportResult accelport_device_describe(const AccelportDevice *device, AccelportRecord **record);
+AccelportResult accelport_device_stats(const AccelportDevice *device, AccelportRecord **record);
+/* The session may outlive the selection. */
+AccelportResult accelport_device_setup(const AccelportDevice *device, AccelportSession **session);
+
+/* Makes the device this thread's current one, until the matching accelport_leave. */
+AccelportResult accelport_session_enter(const AccelportSession *session);
+AccelportResult accelport_leave(void);
+/* Frees the session, even if it fails. */
+AccelportResult accelport_session_teardown(AccelportSession *session);
+
+/* Reads a graph file or an ONNX model. */
+AccelportResult accelport_graph_load(const char *path, AccelportGraph **graph);
+void accelport_graph_free(AccelportGraph *graph);
+/* Sets a named dimension for later plans. No other call on the graph may be running. */
+AccelportResult accelport_graph_set_dim(AccelportGraph *graph, const char *name, uint64_t size);
+/* `peak_bytes`, `reserved_bytes`, `exact` and more. */
+AccelportResult accelport_graph_plan(const AccelportGraph *graph, uint64_t batch,
+                                     AccelportRecord **record);
+/* The batch is 0 if not even one sample fits. */
+AccelportResult accelport_graph_max_batch(const AccelportGraph *graph, uint64_t memory_bytes,
+                                          uint64_t *batch);
+
+/* `class` (device, host, probable or none), and `evidence`. */
+AccelportResult accelport_classify_oom(const char *text, AccelportRecord **record);
+
+/* A boolean reads as the integer 1 or 0, and an integer as a float too. */
+AccelportResult accelport_record_integer(const AccelportRecord *record, const char *key, int64_t *value);
+AccelportResult accelport_record_float(const AccelportRecord *record, const char *key, double *value);
+/* A text as it is, and a list or an object as JSON. It belongs to the record. */
+AccelportResult accelport_record_text(const AccelportRecord *record, const char *key, const char **value);
+/* The whole record as JSON. It belongs to the record. */
+AccelportResult accelport_record_json(const AccelportRecord *record, const char **json);
+void accelport_record_free(AccelportRecord *record);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* ACCELPORT_H */

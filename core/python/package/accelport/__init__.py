@@ -1,0 +1,114 @@
+"""The device layer under a training framework: which accelerator to use, and why.
+
+    selection = accelport.select()
+    with selection.devices[0].setup() as session, session.enter():
+        ...
+
+Importing this has no side effects, and never imports torch: that is `accelport.torch`'s job.
+Warnings go to the logger `accelport`.
+"""
+
+# Every job's start pays for what this imports, so it takes only modules that are loaded already.
+import os
+import sys
+
+from accelport._errors import (
+    BackendError,
+    ConfigError,
+    Error,
+    ForkedError,
+    InvalidInputError,
+    OutOfMemoryError,
+    RestartRequiredError,
+    UnavailableError,
+    UnhealthyError,
+    UnsupportedError,
+)
+from accelport._native import (
+    BatchSearch,
+    Buffer,
+    ChainEntry,
+    Current,
+    Device,
+    Graph,
+    Host,
+    PeakScope,
+    Plan,
+    Plugin,
+    Pool,
+    Selection,
+    Session,
+    __version__,
+    current_device,
+    parse_size,
+)
+from accelport._oom import is_oom_error
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import builtins
+    from collections.abc import Sequence
+
+__all__ = [
+    "BackendError",
+    "BatchSearch",
+    "Buffer",
+    "ChainEntry",
+    "ConfigError",
+    "Current",
+    "Device",
+    "Error",
+    "ForkedError",
+    "Graph",
+    "Host",
+    "InvalidInputError",
+    "OutOfMemoryError",
+    "PeakScope",
+    "Plan",
+    "Plugin",
+    "Pool",
+    "RestartRequiredError",
+    "Selection",
+    "Session",
+    "UnavailableError",
+    "UnhealthyError",
+    "UnsupportedError",
+    "__version__",
+    "current_device",
+    "is_available",
+    "is_oom_error",
+    "parse_size",
+    "select",
+]
+
+
+def select(
+    backend: str | None = None,
+    devices: "str | int | Sequence[int] | None" = None,
+    *,
+    among: "Sequence[str] | None" = None,
+) -> Selection:
+    """Chooses a backend and its devices. See `Host.select`."""
+    return Host().select(backend, devices, among=among)
+
+
+# Not in `__all__`, where it would replace the built-in.
+def list() -> "builtins.list[ChainEntry]":
+    """Probes every backend."""
+    return Host().list()
+
+
+def is_available(backend: str) -> bool:
+    """Whether the backend could be chosen by name. `Host.probe` also says why not."""
+    return Host().probe(backend).outcome == "available"
+
+
+def _prefixes() -> "builtins.list[str]":
+    """The folders whose `lib/accelport` and `bin` a wheel may have been installed into."""
+    site = sys.modules.get("site")
+    user = [site.USER_BASE] if site and site.ENABLE_USER_SITE and site.USER_BASE else []
+    packages = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    # `pip install --target` puts them beside the package, and `--prefix` above lib/pythonX.Y.
+    is_in_prefix = os.path.basename(packages) in ("site-packages", "dist-packages")
+    own = os.path.normpath(f"{packages}/../../..") if is_in_prefix else packages
+    return [sys.prefix, *user, own]

@@ -1,0 +1,85 @@
+"""Gives a Lightning `Trainer` its accelerator and devices from the priority chain.
+
+    trainer = lightning.Trainer(**accelport.lightning.select(), precision="bf16-mixed")
+
+A `DeviceStatsMonitor` then logs accelport's statistics.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.accelerators import Accelerator, CPUAccelerator, CUDAAccelerator
+from lightning.pytorch.plugins.precision import MixedPrecision
+
+import accelport.torch
+from accelport import Device, Host, Selection, Session, UnsupportedError
+
+__all__ = ["select"]
+
+
+def select(
+    backend: str | None = None,
+    devices: str | int | Sequence[int] | None = None,
+    *,
+    host: Host | None = None,
+) -> dict[str, Any]:
+    """The `accelerator` and `devices` arguments of a `Trainer`.
+
+    The accelerator's `selection` says what was chosen, and why. A mock trains on the CPU, with one
+    process for each of its devices.
+    """
+    selection = accelport.torch.select(backend, devices, host=host)
+    kind = accelport.torch.torch_device(selection.devices[0]).type
+    if kind == "cpu":
+        return {"accelerator": AccelportCPU(selection), "devices": len(selection.devices)}
+    if kind == "cuda":
+        indices = [device.index for device in selection.devices]
+        return {"accelerator": AccelportCUDA(selection), "devices": indices}
+    raise UnsupportedError(f"Lightning needs the vendor's own strategy for {selection.backend}")
+
+
+class _Selected(Accelerator):
+    """Holds a session on this process's device for the length of each `fit`, `test` or `predict`."""
+
+    def __init__(self, selection: Selection) -> None:
+        self.selection = selection
+        self._device: Device = selection.devices[0]
+        self._session: Session | None = None
+
+    def setup(self, trainer: Trainer) -> None:
+        super().setup(trainer)
+        self._device = self.selection.devices[trainer.local_rank]
+        self._session = self._device.setup()
+
+    def teardown(self) -> None:
+        super().teardown()
+        session, self._session = self._session, None
+        if session is not None:
+            session.teardown()
+
+    def get_device_stats(self, device: torch.device | str | int) -> dict[str, Any]:
+        # A logger takes only numbers.
+        return {key: it for key, it in self._device.stats().items() if isinstance(it, int | float)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_session": None}
+
+
+class AccelportCPU(_Selected, CPUAccelerator):
+    """The cpu backend, or a mock."""
+
+    def setup(self, trainer: Trainer) -> None:
+        # Given any accelerator but the text "cpu", Lightning autocasts for CUDA, so that a CPU
+        # would silently train in float32.
+        precision = trainer.precision_plugin
+        if isinstance(precision, MixedPrecision) and precision.device != "cpu":
+            if precision.scaler is not None:
+                raise UnsupportedError("16-mixed needs a GPU; on the CPU, use bf16-mixed")
+            precision.device = "cpu"
+        super().setup(trainer)
+
+
+class AccelportCUDA(_Selected, CUDAAccelerator):
+    """It must be a `CUDAAccelerator`: Lightning trains any other's one device on the CPU."""

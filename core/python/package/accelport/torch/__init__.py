@@ -1,0 +1,26 @@
+"""accelport for PyTorch: devices that this build can drive, its allocator, and `capture`."""
+
+from accelport.torch._batch import largest_batch
+from accelport.torch._capture import capture
+from accelport.torch._devices import collective, default_device, select, torch_device
+from accelport.torch._memory import (
+    PeakScope,
+    collect,
+    preallocate,
+    recursive_detach,
+    take_peak_mib,
+)
+
+__all__ = [
+    "PeakScope",
+    "capture",
+    "collect",
+    "collective",
+    "default_device",
+    "largest_batch",
+    "preallocate",
+    "recursive_detach",
+    "select",
+    "take_peak_mib",
+    "torch_device",
+]

@@ -1,0 +1,277 @@
+//! `Host`, and what it answers with.
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use accelport::memory::OomClassifier;
+use accelport::{Config, Query};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::bridge::{self, call};
+use crate::device::Device;
+
+#[pyclass(frozen, module = "accelport")]
+pub(crate) struct Host {
+    inner: accelport::Host,
+    config: Option<PathBuf>,
+    settings: Py<PyDict>,
+    classifier: OnceLock<OomClassifier>,
+}
+
+#[pymethods]
+impl Host {
+    #[new]
+    #[pyo3(signature = (config=None, settings=None))]
+    fn new(
+        py: Python<'_>,
+        config: Option<PathBuf>,
+        settings: Option<Bound<'_, PyDict>>,
+    ) -> PyResult<Self> {
+        let mut loaded = call(py, || config.as_ref().map_or_else(Config::load, Config::load_with))?;
+        for prefix in
+            py.import("accelport")?.call_method0("_prefixes")?.extract::<Vec<PathBuf>>()?
+        {
+            loaded.add_prefix(prefix);
+        }
+        let settings = settings.map_or_else(|| Ok(PyDict::new(py)), |settings| settings.copy())?;
+        for (key, value) in &settings {
+            bridge::finish(
+                py,
+                loaded.set(&key.extract::<String>()?, bridge::from_python(&value)?).map(drop),
+            )?;
+        }
+        let inner =
+            bridge::finish(py, Ok(accelport::Host::new(loaded).on_wait(bridge::watch_signals)))?;
+        let config = config.map(std::path::absolute).transpose()?;
+        Ok(Self { inner, config, settings: settings.unbind(), classifier: OnceLock::new() })
+    }
+
+    #[pyo3(signature = (backend=None, devices=None, *, among=None))]
+    fn select(
+        this: &Bound<'_, Self>,
+        backend: Option<String>,
+        devices: Option<Bound<'_, PyAny>>,
+        among: Option<Vec<String>>,
+    ) -> PyResult<Selection> {
+        // Lightning takes a count or a list, and the text of each is a spec of the same meaning.
+        let listed = devices.map(|it| {
+            it.extract::<Vec<i64>>()
+                .map(|list| format!("{list:?}"))
+                .or_else(|_| it.str().map(|text| text.to_string()))
+        });
+        let query = backend.into_iter().fold(Query::new(), Query::backend);
+        let query = among
+            .into_iter()
+            .fold(listed.transpose()?.into_iter().fold(query, Query::devices), Query::among);
+        let host = &this.get().inner;
+        let selection = call(this.py(), || host.select(&query))?;
+        Selection::of(this, selection.devices(), Self::entries(this, selection.chain())?)
+    }
+
+    fn list(this: &Bound<'_, Self>) -> PyResult<Vec<Py<ChainEntry>>> {
+        let host = &this.get().inner;
+        Self::entries(this, &call(this.py(), || host.list(&Query::new()))?)
+    }
+
+    fn probe(this: &Bound<'_, Self>, backend: &str) -> PyResult<ChainEntry> {
+        let host = &this.get().inner;
+        let entry = call(this.py(), || host.probe(backend))?;
+        Ok(ChainEntry::of(&entry, Device::all(this, entry.devices())?))
+    }
+
+    fn plugins(&self, py: Python<'_>) -> PyResult<Vec<Plugin>> {
+        Ok(call(py, || self.inner.plugins())?.iter().map(Plugin::of).collect())
+    }
+
+    fn classify_oom(&self, py: Python<'_>, text: &str) -> PyResult<(&'static str, Option<String>)> {
+        let classifier = match self.classifier.get() {
+            Some(classifier) => classifier,
+            None => call(py, || self.inner.oom_classifier())
+                .map(|made| self.classifier.get_or_init(|| made))?,
+        };
+        let verdict = py.detach(|| classifier.classify(text));
+        Ok((verdict.class().as_str(), verdict.evidence().map(String::from)))
+    }
+
+    /// For when the config is too broken to give a host.
+    #[staticmethod]
+    fn _classify_oom_plainly(text: &str) -> &'static str {
+        OomClassifier::default().classify(text).class().as_str()
+    }
+
+    /// Finds pickled devices again, with one probe.
+    fn _find(
+        this: &Bound<'_, Self>,
+        backend: &str,
+        places: Vec<(String, Option<u32>)>,
+    ) -> PyResult<Vec<Py<Device>>> {
+        let slots = places.iter().filter_map(|place| place.1).max();
+        let ids: Vec<_> = places.iter().map(|place| format!("id:{}", place.0)).collect();
+        let spec = slots.map_or_else(|| ids.join(","), |last| (last + 1).to_string());
+        let (host, query) =
+            (&this.get().inner, Query::new().backend(backend).devices(spec).allow_unhealthy());
+        let found = call(this.py(), || host.select(&query))?;
+        let place = |(at, place): (usize, &(_, Option<u32>))| {
+            if slots.is_some() { place.1.unwrap_or(0) as usize } else { at }
+        };
+        let devices =
+            places.iter().enumerate().map(place).filter_map(|at| found.devices().get(at).cloned());
+        Device::all(this, &devices.collect::<Vec<_>>())
+    }
+
+    fn __getnewargs__(&self, py: Python<'_>) -> (Option<PathBuf>, Py<PyDict>) {
+        (self.config.clone(), self.settings.clone_ref(py))
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> String {
+        format!("<accelport.Host with the settings {}>", self.settings.bind(py))
+    }
+}
+
+impl Host {
+    fn entries(
+        this: &Bound<'_, Self>,
+        entries: &[accelport::ChainEntry],
+    ) -> PyResult<Vec<Py<ChainEntry>>> {
+        entries
+            .iter()
+            .map(|entry| {
+                Py::new(this.py(), ChainEntry::of(entry, Device::all(this, entry.devices())?))
+            })
+            .collect()
+    }
+}
+
+#[pyclass(frozen, get_all, module = "accelport")]
+pub(crate) struct Selection {
+    backend: String,
+    simulated: bool,
+    devices: Vec<Py<Device>>,
+    chain: Vec<Py<ChainEntry>>,
+}
+
+impl Selection {
+    fn of(
+        host: &Bound<'_, Host>,
+        devices: &[accelport::Device],
+        chain: Vec<Py<ChainEntry>>,
+    ) -> PyResult<Self> {
+        let (backend, simulated) = (devices[0].backend().into(), devices[0].is_simulated());
+        Ok(Self { backend, simulated, devices: Device::all(host, devices)?, chain })
+    }
+}
+
+#[pymethods]
+impl Selection {
+    #[staticmethod]
+    fn _restore(
+        host: &Bound<'_, Host>,
+        backend: String,
+        places: Vec<(String, Option<u32>)>,
+        chain: Vec<Py<ChainEntry>>,
+    ) -> PyResult<Self> {
+        let devices = Host::_find(host, &backend, places)?;
+        Ok(Self {
+            backend,
+            simulated: devices.iter().any(|device| device.get().inner.is_simulated()),
+            devices,
+            chain,
+        })
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let places: Vec<_> = self.devices.iter().map(|device| device.get().place()).collect();
+        let arguments = (&self.devices[0].get().host, &self.backend, places, &self.chain);
+        (py.get_type::<Self>().getattr("_restore")?, arguments).into_pyobject(py)
+    }
+
+    fn __repr__(&self) -> String {
+        let indices: Vec<_> =
+            self.devices.iter().map(|device| device.get().inner.index()).collect();
+        format!(
+            "<accelport.Selection {} {indices:?}{}>",
+            self.backend,
+            if self.simulated { ", simulated" } else { "" }
+        )
+    }
+}
+
+#[pyclass(frozen, get_all, module = "accelport")]
+pub(crate) struct ChainEntry {
+    backend: String,
+    outcome: String,
+    reason: String,
+    simulated: bool,
+    isolation: Option<String>,
+    devices: Vec<Py<Device>>,
+}
+
+impl ChainEntry {
+    pub(crate) fn of(entry: &accelport::ChainEntry, devices: Vec<Py<Device>>) -> Self {
+        Self {
+            backend: entry.backend().into(),
+            outcome: entry.outcome().to_string(),
+            reason: entry.reason().into(),
+            simulated: entry.is_simulated(),
+            isolation: entry.isolation().map(|isolation| isolation.to_string()),
+            devices,
+        }
+    }
+}
+
+#[pymethods]
+impl ChainEntry {
+    #[staticmethod]
+    fn _restore(
+        backend: String,
+        outcome: String,
+        reason: String,
+        simulated: bool,
+        isolation: Option<String>,
+    ) -> Self {
+        Self { backend, outcome, reason, simulated, isolation, devices: Vec::new() }
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let arguments =
+            (&self.backend, &self.outcome, &self.reason, self.simulated, &self.isolation);
+        (py.get_type::<Self>().getattr("_restore")?, arguments).into_pyobject(py)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<accelport.ChainEntry {} {}: {}>", self.backend, self.outcome, self.reason)
+    }
+}
+
+#[pyclass(frozen, get_all, module = "accelport")]
+pub(crate) struct Plugin {
+    name: String,
+    version: Option<String>,
+    path: Option<PathBuf>,
+    status: &'static str,
+    reason: String,
+    simulated: bool,
+    torch_device: Option<String>,
+}
+
+impl Plugin {
+    fn of(plugin: &accelport::Plugin) -> Self {
+        Self {
+            name: plugin.name().into(),
+            version: plugin.version().map(ToString::to_string),
+            path: plugin.path().map(PathBuf::from),
+            status: plugin.status().as_str(),
+            reason: plugin.reason().into(),
+            simulated: plugin.is_simulated(),
+            torch_device: plugin.torch_device().map(String::from),
+        }
+    }
+}
+
+#[pymethods]
+impl Plugin {
+    fn __repr__(&self) -> String {
+        format!("<accelport.Plugin {} {}: {}>", self.name, self.status, self.reason)
+    }
+}

@@ -1,0 +1,31 @@
+//! `accelport._native`: the host crate's API as Python classes. `_native.pyi` documents them.
+//!
+//! Whatever may block runs in [`bridge::call`], without the GIL.
+
+mod bridge;
+mod device;
+mod host;
+mod plan;
+mod pool;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::device::{Current, Device, Session, current_device};
+    #[pymodule_export]
+    use crate::host::{ChainEntry, Host, Plugin, Selection};
+    #[pymodule_export]
+    use crate::plan::{BatchSearch, Graph, Plan, parse_size};
+    #[pymodule_export]
+    use crate::pool::{Buffer, PeakScope, Pool};
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::bridge::install_logger();
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}

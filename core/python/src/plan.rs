@@ -1,0 +1,184 @@
+//! `Graph`, `Plan` and `BatchSearch`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use accelport::format_size;
+use accelport::memory::{self, Dims};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::bridge::{self, call};
+
+type Named = Option<BTreeMap<String, u64>>;
+
+/// A number of bytes, or a text such as `24GiB`.
+#[pyfunction]
+pub(crate) fn parse_size(size: &Bound<'_, PyAny>) -> PyResult<u64> {
+    size.extract()
+        .or_else(|_| bridge::finish(size.py(), accelport::parse_size(&size.str()?.to_string())))
+}
+
+fn dims(named: Named) -> Dims {
+    named.into_iter().flatten().fold(Dims::new(), |dims, (name, size)| dims.with(name, size))
+}
+
+#[pyclass(frozen, module = "accelport")]
+pub(crate) struct Graph {
+    inner: memory::Graph,
+    source: Source,
+}
+
+enum Source {
+    Json(String),
+    File(PathBuf),
+}
+
+#[pymethods]
+impl Graph {
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        let source = Source::File(std::path::absolute(&path)?);
+        Self::of(py, source, || memory::Graph::load(path))
+    }
+
+    #[staticmethod]
+    fn from_json(py: Python<'_>, text: &str) -> PyResult<Self> {
+        Self::of(py, Source::Json(text.into()), || memory::Graph::from_json(text.as_bytes()))
+    }
+
+    fn save(&self, path: PathBuf) -> PyResult<()> {
+        Ok(match &self.source {
+            Source::Json(text) => fs::write(path, text),
+            // Read first, since the two may be one file.
+            Source::File(file) => fs::read(file).and_then(|bytes| fs::write(path, bytes)),
+        }?)
+    }
+
+    #[getter]
+    fn dims(&self) -> &[String] {
+        self.inner.dims()
+    }
+
+    #[pyo3(signature = (batch=None, dims=None))]
+    fn plan(&self, py: Python<'_>, batch: Option<u64>, dims: Named) -> PyResult<Plan> {
+        let dims = batch.into_iter().fold(self::dims(dims), Dims::batch);
+        let plan = call(py, || Ok(self.inner.plan(&dims)?))?;
+        Ok(Plan {
+            batch: plan.batch(),
+            persistent_bytes: plan.persistent_bytes(),
+            temporary_bytes: plan.temporary_bytes(),
+            peak_bytes: plan.peak_bytes(),
+            reserved_bytes: plan.reserved_bytes(),
+            exact: plan.is_exact(),
+            inexact: plan.inexact().into(),
+            omits: plan.omits().into(),
+            peak_op: (plan.peak_op().0, plan.peak_op().1.into()),
+            largest_tensors: plan
+                .largest_tensors()
+                .map(|(name, bytes)| (name.into(), bytes))
+                .collect(),
+        })
+    }
+
+    #[pyo3(signature = (memory, dims=None))]
+    fn max_batch(&self, memory: &Bound<'_, PyAny>, dims: Named) -> PyResult<u64> {
+        let bytes = parse_size(memory)?;
+        call(memory.py(), || Ok(self.inner.max_batch(bytes, &self::dims(dims))?.unwrap_or(0)))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let class = py.get_type::<Self>();
+        match &self.source {
+            Source::Json(text) => (class.getattr("from_json")?, (text,)).into_pyobject(py),
+            Source::File(path) => (class.getattr("load")?, (path,)).into_pyobject(py),
+        }
+    }
+
+    fn __repr__(&self) -> String {
+        format!(
+            "<accelport.Graph of {} ops, with the dimensions {:?}>",
+            self.inner.ops().len(),
+            self.inner.dims()
+        )
+    }
+}
+
+impl Graph {
+    fn of(
+        py: Python<'_>,
+        source: Source,
+        read: impl FnOnce() -> memory::Result<memory::Graph> + Send,
+    ) -> PyResult<Self> {
+        let warn = |graph: &memory::Graph| {
+            graph.warnings().iter().for_each(|warning| log::warn!("{warning}"))
+        };
+        Ok(Self { inner: call(py, || Ok(read().inspect(warn)?))?, source })
+    }
+}
+
+#[pyclass(frozen, get_all, module = "accelport")]
+pub(crate) struct Plan {
+    batch: Option<u64>,
+    persistent_bytes: u64,
+    temporary_bytes: u64,
+    peak_bytes: u64,
+    reserved_bytes: u64,
+    exact: bool,
+    inexact: Vec<String>,
+    omits: Vec<String>,
+    peak_op: (usize, String),
+    largest_tensors: Vec<(String, u64)>,
+}
+
+#[pymethods]
+impl Plan {
+    fn __repr__(&self) -> String {
+        let (peak, reserved) = (format_size(self.peak_bytes), format_size(self.reserved_bytes));
+        format!(
+            "<accelport.Plan peak {peak}, reserved {reserved}{}>",
+            if self.exact { "" } else { ", inexact" }
+        )
+    }
+}
+
+#[pyclass(module = "accelport")]
+pub(crate) struct BatchSearch(memory::BatchSearch);
+
+#[pymethods]
+impl BatchSearch {
+    #[new]
+    #[pyo3(signature = (near=None, up_to=None))]
+    fn new(near: Option<u64>, up_to: Option<u64>) -> Self {
+        let search = near.into_iter().fold(memory::BatchSearch::new(), memory::BatchSearch::near);
+        Self(up_to.into_iter().fold(search, memory::BatchSearch::up_to))
+    }
+
+    fn next_size(&self) -> Option<u64> {
+        self.0.next_size()
+    }
+
+    fn report(&mut self, passed: bool) {
+        self.0.report(passed);
+    }
+
+    #[getter]
+    fn best(&self) -> Option<u64> {
+        self.0.best()
+    }
+
+    #[pyo3(signature = (trial, agree=None))]
+    fn run(
+        &self,
+        trial: &Bound<'_, PyAny>,
+        agree: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Option<u64>> {
+        let least = |ours: u64| agree.map_or(Ok(ours), |agree| agree.call1((ours,))?.extract());
+        self.0.clone().run_agreed(|size| trial.call1((size,))?.is_truthy(), least)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<accelport.BatchSearch, best so far {}>", self.0.best().unwrap_or(0))
+    }
+}

@@ -1,0 +1,87 @@
+/* Every function of the C API, with good arguments and with null ones. argv[1] is mlp_sgd.json. */
+#include <accelport.h>
+#include <accelport_plugin.h> /* the two headers can be used together */
+#include <assert.h>
+
+#define OK(call) assert((call) == ACCELPORT_OK)
+#define FAILS(call, code, text) assert((call) == ACCELPORT_ERROR_##code && strstr(accelport_last_error(), text))
+#define NULL_IN(call) FAILS(call, INVALID_INPUT, "is null")
+
+int main(int argc, char **argv) {
+  AccelportSelection *selection;
+  const AccelportDevice *device;
+  AccelportSession *session;
+  AccelportGraph *graph;
+  AccelportRecord *record;
+  const char *text;
+  size_t count;
+  int64_t integer;
+  uint64_t batch;
+  double number;
+  assert(argc == 2 && *accelport_last_error() == 0);
+
+  FAILS(accelport_select("tpu", "", &selection), UNAVAILABLE, "tpu is not usable");
+  FAILS(accelport_select("", "1.5", &selection), INVALID_INPUT, "not a device spec");
+  FAILS(accelport_select("\xff", "", &selection), INVALID_INPUT, "not UTF-8");
+  OK(accelport_select("npu", "1,0", &selection));
+  OK(accelport_selection_device_count(selection, &count));
+  FAILS(accelport_selection_device(selection, count, &device), INVALID_INPUT, "device 2 asked for, of 2");
+  OK(accelport_selection_describe(selection, &record));
+  OK(accelport_record_text(record, "chain", &text));
+  assert(strstr(text, "\"isolation\":\"process\""));
+  accelport_record_free(record);
+
+  OK(accelport_selection_device(selection, 0, &device));
+  OK(accelport_device_describe(device, &record));
+  OK(accelport_record_float(record, "index", &number));
+  assert(number == 1);
+  FAILS(accelport_record_integer(record, "name", &integer), INVALID_INPUT, "not an integer");
+  FAILS(accelport_record_integer(record, "pci_address", &integer), ABSENT, "pci_address");
+  NULL_IN(accelport_record_integer(record, NULL, &integer));
+  accelport_record_free(record);
+  OK(accelport_device_setup(device, &session));
+  accelport_selection_free(selection);
+  FAILS(accelport_session_enter(session), BACKEND, "panicked: injected");
+  FAILS(accelport_leave(), INVALID_INPUT, "no device");
+  OK(accelport_session_teardown(session));
+
+  FAILS(accelport_graph_load("missing.json", &graph), INVALID_INPUT, "missing.json");
+  OK(accelport_graph_load(argv[1], &graph));
+  OK(accelport_graph_plan(graph, 64, &record));
+  OK(accelport_record_integer(record, "temporary_bytes", &integer));
+  assert(integer == 1370344);
+  accelport_record_free(record);
+  OK(accelport_graph_set_dim(graph, "depth", 3));
+  FAILS(accelport_graph_max_batch(graph, 1 << 30, &batch), INVALID_INPUT, "no dimension `depth`");
+  accelport_graph_free(graph);
+
+  OK(accelport_classify_oom("HIP out of memory.", &record));
+  OK(accelport_record_json(record, &text));
+  assert(strstr(text, "\"class\":\"device\""));
+  accelport_record_free(record);
+
+  NULL_IN(accelport_select(NULL, "", &selection));
+  NULL_IN(accelport_select("", NULL, &selection));
+  NULL_IN(accelport_select("", "", NULL));
+  NULL_IN(accelport_selection_describe(NULL, &record));
+  NULL_IN(accelport_selection_device_count(NULL, &count));
+  NULL_IN(accelport_selection_device(NULL, 0, &device));
+  NULL_IN(accelport_device_describe(NULL, &record));
+  NULL_IN(accelport_device_stats(NULL, &record));
+  NULL_IN(accelport_device_setup(NULL, &session));
+  NULL_IN(accelport_session_enter(NULL));
+  NULL_IN(accelport_session_teardown(NULL));
+  NULL_IN(accelport_graph_load(NULL, &graph));
+  NULL_IN(accelport_graph_set_dim(NULL, "n", 1));
+  NULL_IN(accelport_graph_plan(NULL, 1, &record));
+  NULL_IN(accelport_graph_max_batch(NULL, 1, &batch));
+  NULL_IN(accelport_classify_oom(NULL, &record));
+  NULL_IN(accelport_record_integer(NULL, "k", &integer));
+  NULL_IN(accelport_record_float(NULL, "k", &number));
+  NULL_IN(accelport_record_text(NULL, "k", &text));
+  NULL_IN(accelport_record_json(NULL, &text));
+  accelport_selection_free(NULL);
+  accelport_graph_free(NULL);
+  accelport_record_free(NULL);
+  return 0;
+}

@@ -1,0 +1,55 @@
+//! `libaccelport`, as installed, through its pkg-config file.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use accelport_tests::{Run, Sandbox, built, installed, need, repository};
+
+use crate::install::install;
+use crate::valgrind::VALGRIND;
+
+fn build_and_run(source: &str, config: &str) -> Option<Run> {
+    installed("/usr/bin/pkg-config").and(installed(VALGRIND[0]))?;
+    let sandbox = Sandbox::with(&[])
+        .env("ACCELPORT_NO_DEFAULTS", "")
+        .env("ACCELPORT_MOCK", "npu:2")
+        .config(config);
+    install(&sandbox);
+    let (source, graph) = (repository(source), repository("tests/data/graphs/mlp_sgd.json"));
+    Some(sandbox.shell(&format!(
+        "export PKG_CONFIG_PATH=stage/opt/ap/lib/pkgconfig LD_LIBRARY_PATH=stage/opt/ap/lib
+         cc -std=c99 -Wall -Wextra -Wpedantic -Werror {source:?} $(pkg-config --cflags --libs accelport) &&
+         {} ./a.out {graph:?}",
+        VALGRIND.join(" ")
+    )))
+}
+
+#[test]
+fn the_example_sizes_its_batch_on_the_chosen_device() {
+    let run = need!(build_and_run("examples/c/startup.c", "backend.npu.options.memory = '1GiB'"));
+    let best =
+        crate::plans::graph("mlp_sgd").max_batch(1 << 30, &Default::default()).unwrap().unwrap();
+    run.success()
+        .prints("Simulated Ascend 910 has 1073741824 bytes free")
+        .prints(&format!("batch is {best}\n"));
+}
+
+#[test]
+fn every_function_works_and_refuses_null() {
+    need!(build_and_run(
+        "tests/c/api.c",
+        "[backend.npu.options]\nfault = 'panic'\nfault_at = 'enter'"
+    ))
+    .success();
+}
+
+#[test]
+fn the_header_declares_exactly_what_the_library_exports() {
+    let header = fs::read_to_string(repository("core/capi/accelport.h")).unwrap();
+    let called = header.split('(').filter_map(|before| before.rsplit([' ', '*']).next());
+    let declared: BTreeSet<_> = called.filter(|name| name.starts_with("accelport_")).collect();
+    let exported = Sandbox::with(&[])
+        .shell(&format!("nm -Dj --defined-only {:?}", built("libaccelport.so")))
+        .stdout;
+    assert_eq!(declared, exported.lines().collect());
+}

@@ -1,0 +1,218 @@
+#!/usr/bin/env python3
+"""Checks accelport's cuda backend against this machine's GPUs, nvidia-smi and PyTorch.
+
+It needs Python 3.10 or later, and no Rust or network. Checks that need PyTorch are skipped without
+it. It uses about 1 GiB on the first GPU, and never resets one.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+# The archive has the package beside this file, and Python looks there first.
+import accelport
+
+HERE = Path(__file__).parent
+MIB = 1 << 20
+
+
+class Skip(Exception):
+    pass
+
+
+def expect(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise RuntimeError(otherwise)
+
+
+def gpus() -> list[accelport.Device]:
+    return accelport.select("cuda", "all").devices
+
+
+def load_torch(*, working: bool = True) -> Any:
+    try:
+        import torch
+    except ImportError:
+        raise Skip("PyTorch is not installed") from None
+    if torch.version.cuda is None or (working and not torch.cuda.is_available()):
+        raise Skip("this PyTorch can't use CUDA here")
+    return torch
+
+
+def round_trip(device: accelport.Device) -> None:
+    data = os.urandom(4 * MIB)
+    with device.setup() as session:
+        first, second = (session.pool().allocate(len(data)) for _ in range(2))
+        first.write(data)
+        second.copy_from(first)
+        expect(second.read() == data, f"{device} gave back other bytes")
+
+
+def fork_after_selection() -> str:
+    device = gpus()[0]
+    device.stats()
+    if (child := os.fork()) == 0:
+        try:
+            device.setup().teardown()
+        except accelport.Error as error:
+            print(error, file=sys.stderr)
+            os._exit(1)
+        os._exit(0)
+    expect(os.waitpid(child, 0)[1] == 0, "the child couldn't use CUDA")
+    return "the child could use CUDA"
+
+
+def agrees_with_smi(program: str) -> str:
+    if not shutil.which(program):
+        raise Skip(f"{program} is not there")
+    fields = "uuid,name,pci.bus_id,memory.total,memory.free,temperature.gpu,enforced.power.limit"
+    query = [program, f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
+    lines = subprocess.check_output(query, text=True).splitlines()
+    rows = {row[0]: row[1:] for row in (line.split(", ") for line in lines)}
+    whole = [device for device in gpus() if not device.get("cuda_mig_parent")]
+    if not whole:
+        raise Skip("every device is a MIG slice")
+    for device in whole:
+        name, bus, *figures = rows[device.id]
+        expect(name == device.name, f"{device} is {device.name}, not {name}")
+        expect(bus.lower().endswith(str(device.pci_address)), f"{device} is not at {bus}")
+        stats = device.stats()
+        units = [
+            ("memory_total_bytes", MIB, 1),
+            ("memory_free_bytes", MIB, 256),
+            ("temperature_celsius", 1, 5),
+            ("power_limit_watts", 1, 1),
+        ]
+        for theirs, (key, unit, slack) in zip(figures, units, strict=True):
+            # nvidia-smi writes what it doesn't know in brackets.
+            is_close = theirs[0] == "[" or abs(stats[key] / unit - float(theirs)) <= slack
+            expect(is_close, f"{device} has {key} {stats.get(key)}, against {theirs}")
+    return ", ".join(device.name for device in whole)
+
+
+def conforms() -> str:
+    plugin = HERE / "lib/accelport/libaccelport_plugin_cuda.so"
+    done = subprocess.run([HERE / "bin/accelport", "check", plugin], capture_output=True, text=True)
+    expect(done.returncode == 0, done.stdout + done.stderr)
+    return done.stdout.splitlines()[-1]
+
+
+def round_trips() -> str:
+    for device in gpus():
+        round_trip(device)
+    return "4 MiB on each device"
+
+
+def same_count() -> str:
+    ours, theirs = len(gpus()), load_torch(working=False).cuda.device_count()
+    expect(ours == theirs, f"{ours} devices, against {theirs}")
+    return f"{ours} devices"
+
+
+def same_order() -> str:
+    torch = load_torch()
+    for device in gpus():
+        theirs = torch.cuda.get_device_properties(device.index)
+        expect(device.id[4:] == str(theirs.uuid), f"{device} is {device.id}, not {theirs.uuid}")
+        capability = f"{theirs.major}.{theirs.minor}"
+        expect(device.get("cuda_compute_capability") == capability, f"{device} is not {capability}")
+    return "UUIDs and capabilities match"
+
+
+def leaves_torch_alone() -> str:
+    torch = load_torch()
+    tensor = torch.arange(1000, device="cuda:0")
+    for device in gpus():
+        with device.setup() as session, session.enter():
+            expect(torch.cuda.current_device() == device.index, f"entering {device} had no effect")
+        round_trip(device)
+        expect(torch.cuda.current_device() == 0, f"using {device} changed the current device")
+        expect(tensor.sum().item() == 499_500, f"using {device} changed a tensor")
+    return "its tensor and its current device are unchanged"
+
+
+def peaks() -> str:
+    torch = load_torch()
+    from accelport.torch import PeakScope, collect, preallocate
+
+    before = torch.cuda.memory_allocated()
+    with PeakScope() as outer:
+        preallocate(64 * MIB)
+        with PeakScope() as inner:
+            expect(torch.cuda.memory_reserved() >= 64 * MIB, "preallocate cached nothing")
+    collect()
+    expect(torch.cuda.memory_reserved() < 64 * MIB, "collect gave nothing back")
+    found = (outer.peak_bytes, inner.peak_bytes)
+    expect(found == (before + 64 * MIB, before), f"the peaks are {found}, over {before}")
+    return "scopes, preallocate and collect work"
+
+
+def capture_matches() -> str:
+    torch = load_torch()
+    from accelport.torch import PeakScope, capture
+
+    def make_batch(size: int) -> Any:
+        return torch.randn(size, 128, 256, device="cuda")
+
+    def loss_of(model: Any, batch: Any) -> Any:
+        return model(batch).square().mean()
+
+    # cuBLAS takes its workspaces on first use, and a plan leaves those out.
+    loss_of(torch.nn.Linear(256, 256).cuda(), make_batch(2)).backward()
+    before = torch.cuda.memory_allocated()
+    layers = [torch.nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True) for _ in range(4)]
+    model = torch.nn.Sequential(*layers).cuda()
+    optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
+    planned = capture(model, optimizer, make_batch, loss_of).plan(48).peak_bytes
+    with PeakScope() as scope:
+        for _ in range(2):
+            loss_of(model, make_batch(48)).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    measured = (scope.peak_bytes or 0) - before
+    summary = f"planned {planned}, measured {measured} ({planned / measured - 1:+.2%})"
+    expect(abs(planned / measured - 1) <= 0.03, summary)
+    return summary
+
+
+def outcome(name: str, check: Callable[[], str]) -> dict[str, str]:
+    try:
+        result, detail = "pass", check()
+    except Skip as reason:
+        result, detail = "skip", str(reason)
+    except Exception as error:
+        result, detail = "fail", f"{type(error).__name__}: {error}"
+    return {"name": name, "result": result, "detail": detail}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--nvidia-smi", default="nvidia-smi", metavar="PROGRAM")
+    arguments = parser.parse_args()
+    checks = [
+        # This comes first, before anything has started CUDA in this process.
+        outcome("fork after a selection", fork_after_selection),
+        outcome("nvidia-smi agrees", partial(agrees_with_smi, arguments.nvidia_smi)),
+        outcome("conformance", conforms),
+        outcome("memory round trip", round_trips),
+        outcome("torch counts the same devices", same_count),
+        outcome("torch has the same order", same_order),
+        outcome("torch is left alone", leaves_torch_alone),
+        outcome("peaks over torch's allocator", peaks),
+        outcome("capture against the measured peak", capture_matches),
+    ]
+    table = "\n".join("{result}  {name:34} {detail}".format(**check) for check in checks)
+    print(json.dumps({"checks": checks}, indent=2) if arguments.json else table)
+    return any(check["result"] == "fail" for check in checks)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,69 @@
+import pickle
+from pathlib import Path
+
+import lightning
+import pytest
+import torch
+from conftest import python
+from lightning.pytorch.callbacks import DeviceStatsMonitor
+from lightning.pytorch.demos.boring_classes import BoringModel
+from lightning.pytorch.loggers import CSVLogger
+
+import accelport.lightning
+
+
+class Observer(BoringModel):
+    def training_step(self, batch, step):
+        self.seen = self.layer(batch)
+        return super().training_step(batch, step)
+
+
+def trainer(settings=None, **arguments):
+    chosen = accelport.lightning.select(host=accelport.Host(settings=settings))
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    return lightning.Trainer(
+        **chosen, **{**quiet, **arguments}, max_epochs=1, limit_train_batches=2
+    )
+
+
+def test_the_chain_chooses_and_a_mock_trains_on_the_cpu_and_logs_its_statistics():
+    logger, model = CSVLogger("."), Observer()
+    fitter = trainer(
+        {"mock": "npu:1"}, logger=logger, callbacks=[DeviceStatsMonitor()], log_every_n_steps=1
+    )
+    fitter.fit(model)
+    assert (fitter.accelerator.selection.backend, model.seen.device.type) == ("npu", "cpu")
+    logged = Path(logger.log_dir, "metrics.csv").read_text()
+    assert "/memory_free_bytes" in logged and str(64 << 30) in logged
+
+
+def test_bf16_mixed_on_the_cpu_really_computes_in_bf16():
+    model = Observer()
+    trainer(precision="bf16-mixed").fit(model)
+    assert model.seen.dtype == torch.bfloat16
+    with pytest.raises(accelport.UnsupportedError, match="use bf16-mixed"):
+        trainer(precision="16-mixed").fit(model)
+
+
+def test_each_fit_sets_the_device_up_and_tears_it_down():
+    fault = {"fault": "error", "fault_at": "teardown", "fault_after": 2}
+    fitter = trainer({"mock": "npu:1", **{f"backend.npu.options.{k}": v for k, v in fault.items()}})
+    fitter.fit(Observer())
+    fitter.fit(Observer())
+    assert pickle.loads(pickle.dumps(fitter.accelerator)).selection.backend == "npu"
+    with pytest.raises(accelport.BackendError, match="injected error in teardown"):
+        fitter.fit(Observer())
+
+
+def test_one_cuda_device_is_the_root_device_and_fsdp_accepts_several(fake_driver):
+    python(
+        """
+        import lightning, torch, accelport.lightning
+        torch.version.cuda = "13.0"
+        one = lightning.Trainer(**accelport.lightning.select(devices="2,"))
+        assert one.strategy.root_device == torch.device("cuda:2")
+        all_four = lightning.Trainer(**accelport.lightning.select(), strategy="fsdp")
+        assert all_four.device_ids == [0, 1, 2, 3]
+        """,
+        **fake_driver,
+    )

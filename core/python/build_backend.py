@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-import maturin
+import maturin  # type: ignore[import-untyped]
 
 get_requires_for_build_wheel = maturin.get_requires_for_build_wheel
 
@@ -41,4 +41,4 @@ def build_wheel(
     metadata_directory: str | None = None,
 ) -> str:
     _stage()
-    return maturin.build_wheel(wheel_directory, config_settings, metadata_directory)
+    return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))

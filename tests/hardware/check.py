@@ -41,8 +41,13 @@ def load_torch(*, working: bool = True) -> Any:
         import torch
     except ImportError:
         raise Skip("PyTorch is not installed") from None
-    if torch.version.cuda is None or (working and not torch.cuda.is_available()):
-        raise Skip("this PyTorch can't use CUDA here")
+    if torch.version.cuda is None:
+        raise Skip("this PyTorch is not built for CUDA")
+    try:
+        if working:
+            torch.cuda.init()
+    except RuntimeError as error:
+        raise Skip(f"PyTorch can't start CUDA here: {error}") from None
     return torch
 
 

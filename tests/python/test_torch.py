@@ -110,7 +110,8 @@ def test_ranks_with_different_limits_agree_on_a_batch():
         import os, torch, torch.distributed as dist, accelport.torch
 
         def work(rank):
-            dist.init_process_group("gloo", "file://" + os.path.abspath("store"), rank=rank, world_size=2)
+            store = "file://" + os.path.abspath("store")
+            dist.init_process_group("gloo", store, rank=rank, world_size=2)
 
             @accelport.torch.largest_batch(near=[16, 8][rank])
             def step(size):

@@ -10,6 +10,15 @@ mod pool;
 
 use pyo3::prelude::*;
 
+// `pip install --target` drops the wheel's `lib` folder, so the program's built-ins are here too.
+accelport::builtin!(accelport_cuda::PLUGIN);
+accelport::builtin!(accelport_mock::dipu::PLUGIN);
+accelport::builtin!(accelport_mock::mlu::PLUGIN);
+accelport::builtin!(accelport_mock::mps::PLUGIN);
+accelport::builtin!(accelport_mock::musa::PLUGIN);
+accelport::builtin!(accelport_mock::npu::PLUGIN);
+accelport::builtin!(accelport_mock::tpu::PLUGIN);
+
 #[pymodule]
 mod _native {
     use pyo3::prelude::*;

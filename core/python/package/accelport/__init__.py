@@ -108,7 +108,7 @@ def _prefixes() -> "builtins.list[str]":
     site = sys.modules.get("site")
     user = [site.USER_BASE] if site and site.ENABLE_USER_SITE and site.USER_BASE else []
     packages = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    # `pip install --target` puts them beside the package, and `--prefix` above lib/pythonX.Y.
+    # `pip install --target` puts `bin` beside the package, and `--prefix` above lib/pythonX.Y.
     is_in_prefix = os.path.basename(packages) in ("site-packages", "dist-packages")
     own = os.path.normpath(f"{packages}/../../..") if is_in_prefix else packages
     return [sys.prefix, *user, own]

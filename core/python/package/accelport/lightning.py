@@ -41,7 +41,7 @@ def select(
 
 
 class _Selected(Accelerator):
-    """Holds a session on this process's device for the length of each `fit`, `test` or `predict`."""
+    """Holds a session on this process's device during each `fit`, `test` or `predict`."""
 
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
@@ -54,7 +54,7 @@ class _Selected(Accelerator):
         self._session = self._device.setup()
 
     def teardown(self) -> None:
-        super().teardown()
+        super().teardown()  # type: ignore[safe-super]  # it is the next base class's
         session, self._session = self._session, None
         if session is not None:
             session.teardown()

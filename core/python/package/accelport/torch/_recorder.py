@@ -44,7 +44,7 @@ class Recorder(TorchDispatchMode):
     """
 
     def __init__(self, device: torch.device, fakes: fake_tensor.FakeTensorMode | None) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.trace = Trace()
         self._device = device
         self._fakes = fakes

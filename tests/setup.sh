@@ -8,7 +8,7 @@ cd "$1"
 
 system_packages() {
     local missing=()
-    for package in g++ pkg-config time valgrind pocl-opencl-icd ocl-icd-libopencl1; do
+    for package in g++ pkg-config time valgrind openmpi-bin pocl-opencl-icd ocl-icd-libopencl1; do
         dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null | grep -qx installed || missing+=("$package")
     done
     [ ${#missing[@]} = 0 ] && return
@@ -56,6 +56,14 @@ nvidia_stub() {
     rm -r conda
 }
 
+# Unpacked, since installing it would start a server.
+promtool() {
+    mkdir "$1"
+    (cd "$1" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download prometheus)
+    dpkg --fsys-tarfile "$1"/*.deb | tar -x -C "$1" --strip-components=3 ./usr/bin/promtool
+    rm "$1"/*.deb
+}
+
 minilm() {
     venv/bin/python -c 'import sys, huggingface_hub as hub
 hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", local_dir=sys.argv[1])' "$1"
@@ -85,3 +93,4 @@ fetch nvidia_headers
 fetch nvidia_drivers
 fetch nvidia_stub
 fetch minilm
+fetch promtool

@@ -31,6 +31,7 @@ typedef int32_t AccelportResult;
 typedef struct AccelportSelection AccelportSelection;
 typedef struct AccelportDevice AccelportDevice;
 typedef struct AccelportSession AccelportSession;
+typedef struct AccelportBinding AccelportBinding;
 typedef struct AccelportGraph AccelportGraph;
 /* Keys and values, with the names that the program's --json uses. */
 typedef struct AccelportRecord AccelportRecord;
@@ -61,6 +62,16 @@ AccelportResult accelport_session_enter(const AccelportSession *session);
 AccelportResult accelport_leave(void);
 /* Frees the session, even if it fails. */
 AccelportResult accelport_session_teardown(AccelportSession *session);
+
+/* This rank's device and CPUs, by its launcher's variables. It changes nothing. */
+AccelportResult accelport_rank(const char *backend, const char *devices, AccelportBinding **binding);
+void accelport_binding_free(AccelportBinding *binding);
+/* `launcher`, `rank`, `local_rank`, `world_size`, `cpus` and `threads`. */
+AccelportResult accelport_binding_describe(const AccelportBinding *binding, AccelportRecord **record);
+/* The device belongs to the binding. */
+AccelportResult accelport_binding_device(const AccelportBinding *binding, const AccelportDevice **device);
+/* Pins every thread of this process to the binding's CPUs. */
+AccelportResult accelport_binding_apply(const AccelportBinding *binding);
 
 /* Reads a graph file or an ONNX model. */
 AccelportResult accelport_graph_load(const char *path, AccelportGraph **graph);

@@ -60,6 +60,20 @@ int main(int argc, char **argv) {
   assert(strstr(text, "\"class\":\"device\""));
   accelport_record_free(record);
 
+  AccelportBinding *binding;
+  OK(accelport_rank("", "1,", &binding));
+  OK(accelport_binding_apply(binding));
+  OK(accelport_binding_device(binding, &device));
+  OK(accelport_binding_describe(binding, &record));
+  OK(accelport_record_text(record, "device", &text));
+  assert(strstr(text, "npu-1"));
+  accelport_record_free(record);
+  accelport_binding_free(binding);
+
+  NULL_IN(accelport_rank(NULL, "", &binding));
+  NULL_IN(accelport_binding_describe(NULL, &record));
+  NULL_IN(accelport_binding_device(NULL, &device));
+  NULL_IN(accelport_binding_apply(NULL));
   NULL_IN(accelport_select(NULL, "", &selection));
   NULL_IN(accelport_select("", NULL, &selection));
   NULL_IN(accelport_select("", "", NULL));

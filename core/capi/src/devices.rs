@@ -17,14 +17,16 @@ extern "C" fn accelport_select(
     devices: Text,
     selection: Out<'_, Box<Selection>>,
 ) -> i32 {
-    answer(selection, || {
-        let [backend, devices] = [backend.text("backend")?, devices.text("devices")?]
-            .map(|it| Some(it).filter(|it| !it.is_empty()));
-        let query = devices
-            .into_iter()
-            .fold(backend.into_iter().fold(Query::new(), Query::backend), Query::devices);
-        Ok(Box::new(call::host()?.select(&query)?))
-    })
+    answer(selection, || Ok(Box::new(call::host()?.select(&query(&backend, &devices)?)?)))
+}
+
+/// An empty text leaves that choice to the config.
+pub(crate) fn query(backend: &Text, devices: &Text) -> call::Result<Query> {
+    let [backend, devices] = [backend.text("backend")?, devices.text("devices")?]
+        .map(|it| Some(it).filter(|it| !it.is_empty()));
+    Ok(devices
+        .into_iter()
+        .fold(backend.into_iter().fold(Query::new(), Query::backend), Query::devices))
 }
 
 #[unsafe(no_mangle)]

@@ -9,4 +9,5 @@
 mod call;
 mod devices;
 mod memory;
+mod ranks;
 mod record;

@@ -1,6 +1,8 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use accelport::Query;
 use clap::{Parser, Subcommand};
@@ -49,7 +51,31 @@ pub(crate) enum Command {
         check: bool,
     },
     /// Show the chosen devices' statistics
-    Stats(Choice),
+    Stats(StatsArgs),
+    /// Check whether this node is fit for work, and say what to do if it is not
+    Doctor {
+        /// The deadline for the whole check [default: 4 times probe_timeout]
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        timeout: Option<Duration>,
+    },
+    /// Show this rank's device and CPUs
+    Rank {
+        /// Preview the table for this many ranks on this node
+        #[arg(long, value_name = "N")]
+        all: Option<u32>,
+
+        #[command(flatten)]
+        choice: Choice,
+    },
+    /// Bind to this rank's device and CPUs, then become the command
+    Run {
+        #[command(flatten)]
+        choice: Choice,
+
+        /// The command and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+        words: Vec<OsString>,
+    },
     /// Show how much memory a model needs, and the largest batch that fits
     Plan(PlanArgs),
     /// Say whether an error text or a log shows an out-of-memory error
@@ -65,6 +91,39 @@ pub(crate) enum Command {
         #[arg(value_name = "PLUGIN.so")]
         plugin: PathBuf,
     },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct StatsArgs {
+    /// Keep reading: a live view on a terminal, and JSON lines elsewhere
+    #[arg(long)]
+    pub(crate) watch: bool,
+
+    /// The time between two readings
+    #[arg(long, requires = "watch", value_name = "TIME", default_value = "1s", value_parser = humantime::parse_duration)]
+    pub(crate) interval: Duration,
+
+    /// Stop after this many readings
+    #[arg(long, requires = "watch", value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub(crate) count: Option<u64>,
+
+    /// How to write them
+    #[arg(long)]
+    pub(crate) format: Option<Format>,
+
+    /// Replace this file with each reading, atomically
+    #[arg(long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(crate) choice: Choice,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+    Prometheus,
 }
 
 #[derive(Debug, clap::Args)]

@@ -159,6 +159,16 @@ impl Device {
         self.get(key::INDEX).and_then(Value::as_u64).map_or(0, |index| index as u32)
     }
 
+    /// What is wrong with a device that is not healthy.
+    pub(crate) fn ailment(&self) -> String {
+        format!(
+            "{self} ({}) is {}: {}",
+            self.id(),
+            self.health(),
+            self.health_reason().unwrap_or("no reason given")
+        )
+    }
+
     pub(crate) fn error(&self, call: &str, fault: Fault) -> Error {
         Error::from_fault(fault.within(format_args!("{call} on {self}")))
     }

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use crate::chain::Walk;
 use crate::config::backend_name;
@@ -17,6 +18,8 @@ use crate::{ChainEntry, Config, ErrorKind, Monitor, Plugin, Query, Result, Selec
 pub struct Host {
     pub(crate) config: Arc<Config>,
     pub(crate) watcher: Option<Arc<Watcher>>,
+    /// When every wait ends, whatever its own deadline.
+    pub(crate) expiry: Option<Instant>,
     registry: Arc<OnceLock<Result<Registry>>>,
 }
 
@@ -24,7 +27,7 @@ impl Host {
     /// Makes a host, and logs the config's warnings.
     pub fn new(config: Config) -> Self {
         config.warnings().iter().for_each(|warning| config.values.log.warn(warning));
-        Self { config: Arc::new(config), watcher: None, registry: Arc::default() }
+        Self { config: Arc::new(config), watcher: None, expiry: None, registry: Arc::default() }
     }
 
     /// Calls `watcher` many times a second while a backend keeps this host waiting, and once when
@@ -90,6 +93,10 @@ impl Host {
     /// What is wrong with the config, in the light of the plugins that it finds.
     pub fn warnings(&self) -> Result<Vec<String>> {
         Ok([self.config.warnings(), &self.registry()?.warnings].concat())
+    }
+
+    pub(crate) fn expiring(&self, expiry: Option<Instant>) -> Self {
+        Self { expiry, ..self.clone() }
     }
 
     pub(crate) fn registry(&self) -> Result<&Registry> {

@@ -26,6 +26,7 @@ mod chain;
 mod config;
 mod current;
 mod device;
+mod doctor;
 mod error;
 mod host;
 mod logging;
@@ -33,6 +34,7 @@ mod monitor;
 mod outcome;
 mod pool;
 mod probe;
+mod rank;
 mod registry;
 mod requirements;
 mod selection;
@@ -47,12 +49,14 @@ pub use accelport_memory as memory;
 pub use config::{Config, Setting};
 pub use current::{Current, current_device};
 pub use device::{Device, Health};
+pub use doctor::{Diagnosis, Finding, Severity};
 pub use error::{Error, ErrorKind, Result};
 pub use host::Host;
 pub use monitor::Monitor;
 pub use outcome::{ChainEntry, Outcome};
 pub use pool::{Buffer, PeakScope, Pool, Shortfall};
 pub use probe::{Isolation, Wait, helper_main};
+pub use rank::{Binding, Launcher};
 pub use registry::{Plugin, PluginStatus};
 pub use selection::{Query, Selection};
 pub use session::Session;
@@ -72,6 +76,11 @@ pub mod __private {
 /// Chooses a backend and its devices, as the priority files and the environment say.
 pub fn select() -> Result<Selection> {
     Host::new(Config::load()?).select(&Query::new())
+}
+
+/// This process's device and CPUs, as its launcher, the priority files and the environment say.
+pub fn rank() -> Result<Binding> {
+    Host::new(Config::load()?).rank(&Query::new())
 }
 
 /// Whether the backend called `name` could be chosen by name. [`Host::probe`] also says why not.

@@ -10,6 +10,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use crate::bridge::{self, call};
 use crate::device::Device;
+use crate::rank::Binding;
 
 #[pyclass(frozen, module = "accelport")]
 pub(crate) struct Host {
@@ -54,19 +55,21 @@ impl Host {
         devices: Option<Bound<'_, PyAny>>,
         among: Option<Vec<String>>,
     ) -> PyResult<Selection> {
-        // Lightning takes a count or a list, and the text of each is a spec of the same meaning.
-        let listed = devices.map(|it| {
-            it.extract::<Vec<i64>>()
-                .map(|list| format!("{list:?}"))
-                .or_else(|_| it.str().map(|text| text.to_string()))
-        });
-        let query = backend.into_iter().fold(Query::new(), Query::backend);
-        let query = among
-            .into_iter()
-            .fold(listed.transpose()?.into_iter().fold(query, Query::devices), Query::among);
+        let query = query(backend, devices, among)?;
         let host = &this.get().inner;
         let selection = call(this.py(), || host.select(&query))?;
         Selection::of(this, selection.devices(), Self::entries(this, selection.chain())?)
+    }
+
+    #[pyo3(signature = (backend=None, devices=None, *, among=None))]
+    fn rank(
+        this: &Bound<'_, Self>,
+        backend: Option<String>,
+        devices: Option<Bound<'_, PyAny>>,
+        among: Option<Vec<String>>,
+    ) -> PyResult<Binding> {
+        let (host, query) = (&this.get().inner, query(backend, devices, among)?);
+        Ok(Binding { inner: call(this.py(), || host.rank(&query))?, host: this.clone().unbind() })
     }
 
     fn list(this: &Bound<'_, Self>) -> PyResult<Vec<Py<ChainEntry>>> {
@@ -127,6 +130,24 @@ impl Host {
     fn __repr__(&self, py: Python<'_>) -> String {
         format!("<accelport.Host with the settings {}>", self.settings.bind(py))
     }
+}
+
+fn query(
+    backend: Option<String>,
+    devices: Option<Bound<'_, PyAny>>,
+    among: Option<Vec<String>>,
+) -> PyResult<Query> {
+    // Lightning takes a count or a list, and the text of each is a spec of the same meaning.
+    let listed = devices.map(|it| {
+        it.extract::<Vec<i64>>()
+            .map(|list| format!("{list:?}"))
+            .or_else(|_| it.str().map(|text| text.to_string()))
+    });
+    let query = backend.into_iter().fold(Query::new(), Query::backend);
+    let query = among
+        .into_iter()
+        .fold(listed.transpose()?.into_iter().fold(query, Query::devices), Query::among);
+    Ok(query)
 }
 
 impl Host {

@@ -7,6 +7,7 @@ mod device;
 mod host;
 mod plan;
 mod pool;
+mod rank;
 
 use pyo3::prelude::*;
 
@@ -31,6 +32,9 @@ mod _native {
     use crate::plan::{BatchSearch, Graph, Plan, parse_size};
     #[pymodule_export]
     use crate::pool::{Buffer, PeakScope, Pool};
+
+    #[pymodule_export]
+    use crate::rank::Binding;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

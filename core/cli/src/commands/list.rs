@@ -64,12 +64,12 @@ pub(super) fn device_table(devices: &[Device]) -> Table {
 }
 
 /// The device's name, marked if it is not real.
-pub(super) fn model(device: &Device) -> String {
+pub(crate) fn model(device: &Device) -> String {
     let unmarked = device.is_simulated() && !device.name().to_lowercase().contains("simulated");
     format!("{}{}", device.name(), if unmarked { " (simulated)" } else { "" })
 }
 
-pub(super) fn health(device: &Device) -> Cell {
+pub(crate) fn health(device: &Device) -> Cell {
     let style = match device.health() {
         Health::Healthy => GOOD,
         Health::Degraded => NOTICE,

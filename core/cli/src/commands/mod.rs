@@ -2,11 +2,13 @@
 
 mod check;
 mod config;
+mod doctor;
 mod list;
 mod new;
 mod oom;
 mod plan;
 mod plugins;
+mod rank;
 mod select;
 mod stats;
 
@@ -33,7 +35,14 @@ pub(crate) fn run(Args { command, choice, common }: Args) -> Result {
         Some(Command::List) => list::run(&common.host()?, json),
         Some(Command::Plugins) => plugins::run(&common.host()?, json),
         Some(Command::Config { check }) => config::run(&common.host()?, check, json),
-        Some(Command::Stats(choice)) => stats::run(&common.isolated_host()?, &choice.query(), json),
+        Some(Command::Stats(args)) => stats::run(&common.isolated_host()?, &args, json),
+        Some(Command::Doctor { timeout }) => doctor::run(&common.isolated_host()?, timeout, json),
+        Some(Command::Rank { choice, all }) => {
+            rank::show(&common.host()?, &choice.query(), all, json)
+        }
+        Some(Command::Run { choice, words }) => {
+            rank::exec(&common.host()?, &choice.query(), common.config.as_deref(), &words)
+        }
     }
 }
 

@@ -23,7 +23,7 @@ pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const NOTICE: Style = AnsiColor::Yellow.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 
-fn can_draw(stream: &impl IsTerminal) -> bool {
+pub(crate) fn can_draw(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 

@@ -167,8 +167,7 @@ impl Attempt<'_, '_> {
         if self.walk.query.allow_unhealthy || !(self.contending || others.is_empty()) {
             return Ok(());
         }
-        let why = sick.health_reason().unwrap_or("no reason given");
-        let mut message = format!("{sick} ({}) is {}: {why}", sick.id(), sick.health());
+        let mut message = sick.ailment();
         if !others.is_empty() {
             message += &format!("; to do without it, ask for the devices `{},`", others.join(","));
         }

@@ -207,10 +207,7 @@ impl<'a> Walk<'a> {
             log.warn("chose cpu, and no accelerator plugin is installed; `accelport plugins` shows what is");
         }
         for device in devices.iter().filter(|device| device.health() == crate::Health::Degraded) {
-            log.warn(&format!(
-                "{device} is degraded: {}",
-                device.health_reason().unwrap_or("no reason given")
-            ));
+            log.warn(&device.ailment());
         }
     }
 }

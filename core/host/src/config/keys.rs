@@ -7,7 +7,7 @@ use super::{BackendValues, Values, convert};
 use crate::error::excerpt;
 use crate::logging::Log;
 use crate::spec::Spec;
-use crate::{Isolation, Value, key};
+use crate::{Isolation, Launcher, Value, key};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Key {
@@ -26,6 +26,7 @@ pub(super) enum Key {
     PluginPath,
     NoDefaults,
     Log,
+    Launcher,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,6 +71,7 @@ pub(super) const VARIABLE_KEYS: &[(&str, Key)] = &[
     ("plugin_path", Key::PluginPath),
     ("no_defaults", Key::NoDefaults),
     ("log", Key::Log),
+    ("launcher", Key::Launcher),
 ];
 
 /// What a path through a file's tables leads to.
@@ -175,6 +177,20 @@ impl Key {
                 let word;
                 (word, values.isolation) =
                     convert::word(value, &[("auto", None), ("process", process), ("none", none)])?;
+                word.into()
+            }
+            Self::Launcher => {
+                let known = [
+                    Launcher::Torchrun,
+                    Launcher::OpenMpi,
+                    Launcher::Mpich,
+                    Launcher::Slurm,
+                    Launcher::None,
+                ];
+                let words =
+                    [("auto", None)].into_iter().chain(known.map(|it| (it.as_str(), Some(it))));
+                let word;
+                (word, values.launcher) = convert::word(value, &words.collect::<Vec<_>>())?;
                 word.into()
             }
             Self::Log => {

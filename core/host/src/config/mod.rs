@@ -18,7 +18,7 @@ pub(crate) use self::layers::variable;
 use crate::logging::Log;
 use crate::requirements::Requirements;
 use crate::spec::Spec;
-use crate::{ErrorKind, Isolation, Result, Value};
+use crate::{ErrorKind, Isolation, Launcher, Result, Value};
 
 /// mmengine's cascade with TPU first, as in Lightning. `*` is every other plugin that says `auto`.
 pub(crate) const DEFAULT_PRIORITY: [&str; 9] =
@@ -58,6 +58,8 @@ pub(crate) struct Values {
     pub(crate) plugin_path: Vec<PathBuf>,
     pub(crate) no_defaults: bool,
     pub(crate) log: Log,
+    /// `None` is `auto`.
+    pub(crate) launcher: Option<Launcher>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -137,7 +139,8 @@ impl Config {
     }
 
     /// Sets a key over every other layer. It takes the keys of a priority file, with dots, and
-    /// `backend`, `devices`, `mock`, `plugin_path`, `no_defaults` and `log`, like the variables.
+    /// `backend`, `devices`, `mock`, `plugin_path`, `no_defaults`, `launcher` and `log`, like the
+    /// variables.
     pub fn set(&mut self, key: &str, value: impl Into<Value>) -> Result<&mut Self> {
         let path: Vec<_> = key.split('.').map(keys::normalize).collect();
         let applied = match Key::of_variable(&path.join("."))

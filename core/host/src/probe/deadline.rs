@@ -38,6 +38,7 @@ impl Wait<'_> {
 pub(super) struct Deadline {
     started: Instant,
     limit: Duration,
+    expiry: Option<Instant>,
     watcher: Option<Arc<Watcher>>,
 }
 
@@ -46,6 +47,7 @@ impl Deadline {
         Self {
             started: Instant::now(),
             limit: host.config.values.probe_timeout,
+            expiry: host.expiry,
             watcher: host.watcher.clone(),
         }
     }
@@ -56,6 +58,11 @@ impl Deadline {
             if self.tell(backend, false).is_break() {
                 return Err(FaultKind::Interrupted
                     .because(format!("interrupted while waiting for {backend}")));
+            }
+            if self.expiry.is_some_and(|expiry| Instant::now() >= expiry) {
+                return Err(
+                    FaultKind::TimedOut.because("no answer before the whole check's time ran out")
+                );
             }
             self.limit.checked_sub(self.started.elapsed()).ok_or_else(|| {
                 let limit = humantime::format_duration(self.limit);

@@ -42,9 +42,22 @@ enum Location {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Call {
-    Probe { flags: u32 },
-    ParseDevices { request: Request, visible: u32 },
-    Stats { id: String, index: u32 },
+    Probe {
+        flags: u32,
+    },
+    ParseDevices {
+        request: Request,
+        visible: u32,
+    },
+    Stats {
+        id: String,
+        index: u32,
+    },
+    /// Sets the device up and, if it manages memory, writes some and reads it back.
+    Exercise {
+        id: String,
+        index: u32,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -143,6 +156,7 @@ mod tests {
             r#"{"parse_devices":{"request":"auto","visible":2}}"#,
             r#"{"parse_devices":{"request":{"indices":[1,0]},"visible":2}}"#,
             r#"{"stats":{"id":"npu-0","index":0}}"#,
+            r#"{"exercise":{"id":"npu-0","index":0}}"#,
         ] {
             let question = format!(r#"{{{target},"call":{call}}}"#);
             assert_eq!(

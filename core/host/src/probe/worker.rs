@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use accelport_loader::{Fault, Record, Reply};
+use accelport_loader::{Active, Fault, FaultKind, Record, Reply};
 
 use super::protocol::{Answer, Call};
 use crate::backend::{Loaded, lock};
@@ -37,6 +37,7 @@ impl Worker {
             Call::ParseDevices { request, visible } => {
                 loaded.instance.parse_devices(&request, visible)
             }
+            Call::Exercise { id, index } => exercise(loaded.open(&id, index)?.setup()?),
             Call::Stats { id, index } => {
                 Ok(Reply { head: loaded.open(&id, index)?.stats()?, devices: Vec::new() })
             }
@@ -58,4 +59,25 @@ impl Worker {
         };
         Ok(self.loaded.insert(loaded))
     }
+}
+
+fn exercise(active: Active) -> Result<Reply, Fault> {
+    const BYTES: usize = 64 << 10;
+    let (active, mut reply) = (Arc::new(active), Reply::default());
+    if active.has_memory() {
+        let written: Vec<_> = (0..BYTES).map(|at| (at % 251) as u8).collect();
+        let (block, mut read) = (active.allocate(BYTES as u64)?, vec![0; BYTES]);
+        block.write(0, &written)?;
+        // In two parts, so that a fault in each transfer can't undo itself.
+        let (head, tail) = read.split_at_mut(BYTES / 2);
+        block.read(0, head).and_then(|()| block.read(BYTES as u64 / 2, tail))?;
+        block.free()?;
+        if read != written {
+            return Err(
+                FaultKind::Failed.because("its memory gave back other bytes than were written")
+            );
+        }
+        reply.head.insert("checked_bytes".into(), BYTES.into());
+    }
+    Arc::into_inner(active).map_or(Ok(()), Active::teardown).map(|()| reply)
 }

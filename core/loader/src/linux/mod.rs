@@ -1,5 +1,6 @@
 //! The system calls. Nothing outside this module is particular to Linux, but for the ELF reader.
 
+mod affinity;
 mod channel;
 mod fork;
 mod process;
@@ -9,6 +10,7 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+pub use affinity::{allowed_cpus, core_of, pin_all_threads};
 pub use channel::{Child, Parent, Patience};
 pub use fork::Lineage;
 

@@ -26,6 +26,7 @@ from accelport._errors import (
 )
 from accelport._native import (
     BatchSearch,
+    Binding,
     Buffer,
     ChainEntry,
     Current,
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BackendError",
     "BatchSearch",
+    "Binding",
     "Buffer",
     "ChainEntry",
     "ConfigError",
@@ -78,6 +80,7 @@ __all__ = [
     "is_available",
     "is_oom_error",
     "parse_size",
+    "rank",
     "select",
 ]
 
@@ -90,6 +93,16 @@ def select(
 ) -> Selection:
     """Chooses a backend and its devices. See `Host.select`."""
     return Host().select(backend, devices, among=among)
+
+
+def rank(
+    backend: str | None = None,
+    devices: "str | int | Sequence[int] | None" = None,
+    *,
+    among: "Sequence[str] | None" = None,
+) -> Binding:
+    """This process's device and CPUs, by its launcher's variables. It changes nothing."""
+    return Host().rank(backend, devices, among=among)
 
 
 # Not in `__all__`, where it would replace the built-in.

@@ -39,6 +39,14 @@ class Host:
         indices. Either is the config's if it is None. `among` names the backends that the caller
         can drive.
         """
+    def rank(
+        self,
+        backend: str | None = None,
+        devices: str | int | Sequence[int] | None = None,
+        *,
+        among: Sequence[str] | None = None,
+    ) -> Binding:
+        """This process's device and CPUs, among the devices that `select` would choose."""
     def list(self) -> builtins.list[ChainEntry]:
         """Probes every backend."""
     def probe(self, backend: str) -> ChainEntry:
@@ -60,6 +68,21 @@ class Selection:
     simulated: bool
     devices: list[Device]
     chain: list[ChainEntry]
+
+@final
+class Binding:
+    """A rank's device, its CPUs, and how many compute threads it should run."""
+
+    launcher: str
+    rank: int
+    local_rank: int
+    world_size: int
+    local_world_size: int | None
+    device: Device
+    cpus: list[int]
+    threads: int
+    def apply(self) -> None:
+        """Pins every thread of this process to its CPUs."""
 
 @final
 class ChainEntry:

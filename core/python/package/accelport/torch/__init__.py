@@ -2,7 +2,7 @@
 
 from accelport.torch._batch import largest_batch
 from accelport.torch._capture import capture
-from accelport.torch._devices import collective, default_device, select, torch_device
+from accelport.torch._devices import collective, default_device, rank, select, torch_device
 from accelport.torch._memory import (
     PeakScope,
     collect,
@@ -19,6 +19,7 @@ __all__ = [
     "default_device",
     "largest_batch",
     "preallocate",
+    "rank",
     "recursive_detach",
     "select",
     "take_peak_mib",

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import torch
 
-from accelport import Device, Host, Plugin, Selection, UnsupportedError
+from accelport import Binding, Device, Host, Plugin, Selection, UnsupportedError
 
 AnyDevice: TypeAlias = Device | torch.device | str
 
@@ -20,11 +20,25 @@ def select(
 ) -> Selection:
     """`accelport.select`, among the backends that this torch build can drive."""
     host = host or Host()
+    return host.select(backend, devices, among=_drivable(host))
+
+
+def rank(
+    backend: str | None = None,
+    devices: str | int | Sequence[int] | None = None,
+    *,
+    host: Host | None = None,
+) -> Binding:
+    """`accelport.rank`, among the backends that this torch build can drive."""
+    host = host or Host()
+    return host.rank(backend, devices, among=_drivable(host))
+
+
+def _drivable(host: Host) -> list[str]:
     plugins = [plugin for plugin in host.plugins() if plugin.status != "shadowed"]
     beyond_torch = {p.name for p in plugins if p.status == "active" and not _can_drive(p)}
     # A backend that has no working plugin stays in, so that its entry says what is wrong.
-    names = {p.name for p in plugins if p.name.isidentifier()} - beyond_torch
-    return host.select(backend, devices, among=sorted(names))
+    return sorted({p.name for p in plugins if p.name.isidentifier()} - beyond_torch)
 
 
 def _can_drive(plugin: Plugin) -> bool:

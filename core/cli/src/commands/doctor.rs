@@ -1,0 +1,46 @@
+//! `doctor`.
+
+use std::time::Duration;
+
+use accelport::{Diagnosis, Host, Severity};
+
+use crate::failure::{Failure, Result};
+use crate::output::{self, BAD, Cell, DIM, GOOD, NOTICE, PLAIN, Table};
+
+/// How many of a probe's deadlines the whole check gets by default.
+const PROBES: u32 = 4;
+
+pub(super) fn run(host: &Host, timeout: Option<Duration>, json: bool) -> Result {
+    let diagnosis = host.diagnose(
+        timeout.unwrap_or_else(|| host.config().probe_timeout().saturating_mul(PROBES)),
+    )?;
+    let printed =
+        if json { output::print_json(&diagnosis) } else { output::print(describe(&diagnosis)) };
+    if diagnosis.is_fit() { printed } else { Err(Failure::Shown) }
+}
+
+fn describe(diagnosis: &Diagnosis) -> String {
+    let mut table = Table::new(&[]);
+    for finding in diagnosis.findings() {
+        let style = match finding.severity {
+            Severity::Ok => GOOD,
+            Severity::Warn => NOTICE,
+            Severity::Fail => BAD,
+            _ => PLAIN,
+        };
+        table.row([
+            Cell(style, finding.severity.to_string()),
+            finding.check.into(),
+            finding.message.as_str().into(),
+        ]);
+        if let Some(advice) = finding.advice {
+            table.row(["".into(), "".into(), Cell(DIM, format!("→ {advice}"))]);
+        }
+    }
+    let (style, verdict) = if diagnosis.is_fit() {
+        (GOOD, "This node is fit.")
+    } else {
+        (BAD, "This node is not fit.")
+    };
+    format!("{table}\n\n{}", output::paint(style, verdict))
+}

@@ -1,0 +1,78 @@
+//! `rank` and `run`.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{self, Path};
+use std::process::Command;
+
+use accelport::{Binding, Host, Query};
+
+use super::list::model;
+use crate::failure::{Failure, Result};
+use crate::output::{self, Table};
+
+pub(super) fn show(host: &Host, query: &Query, all: Option<u32>, json: bool) -> Result {
+    let Some(ranks) = all else {
+        let ours = host.rank(query)?;
+        let heading = format!(
+            "Rank {} of {} (launcher: {})",
+            ours.rank(),
+            ours.world_size(),
+            ours.launcher()
+        );
+        return if json {
+            output::print_json(&ours)
+        } else {
+            output::print(format!("{heading}\n\n{}", table(&[ours])))
+        };
+    };
+    let bindings = host.preview_ranks(query, ranks)?;
+    if json {
+        output::print_json_field("ranks", bindings)
+    } else {
+        output::print(table(&bindings).to_string())
+    }
+}
+
+/// Becomes the command, so that signals and the exit status are its own.
+pub(super) fn exec(
+    host: &Host,
+    query: &Query,
+    config: Option<&Path>,
+    words: &[OsString],
+) -> Result {
+    let binding = host.rank(query)?;
+    binding.apply()?;
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).envs(binding.variables());
+    command.envs(config.and_then(|file| Some(("ACCELPORT_CONFIG", path::absolute(file).ok()?))));
+    if env::var_os("OMP_NUM_THREADS").is_none_or(|threads| threads.is_empty()) {
+        command.env("OMP_NUM_THREADS", binding.threads().to_string());
+    }
+    let error = command.exec();
+    Err(Failure::BadInput(format!("{} can't be run: {error}", words[0].display())))
+}
+
+fn table(bindings: &[Binding]) -> Table {
+    let mut table = Table::new(&["LOCAL RANK", "DEVICE", "NAME", "CPUS", "THREADS"]);
+    for it in bindings {
+        table.row([
+            it.local_rank().into(),
+            it.device().into(),
+            model(it.device()).into(),
+            ranges(it.cpus()).into(),
+            it.threads().into(),
+        ]);
+    }
+    table
+}
+
+/// As the kernel writes a list of CPUs: `0-3,8`.
+fn ranges(cpus: &[u32]) -> String {
+    let range = |run: &[u32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    cpus.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
+}

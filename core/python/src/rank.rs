@@ -1,0 +1,71 @@
+//! `Binding`.
+
+use pyo3::prelude::*;
+
+use crate::bridge::call;
+use crate::device::Device;
+use crate::host::Host;
+
+#[pyclass(frozen, module = "accelport")]
+pub(crate) struct Binding {
+    pub(crate) inner: accelport::Binding,
+    pub(crate) host: Py<Host>,
+}
+
+#[pymethods]
+impl Binding {
+    #[getter]
+    fn launcher(&self) -> &str {
+        self.inner.launcher().as_str()
+    }
+
+    #[getter]
+    fn rank(&self) -> u32 {
+        self.inner.rank()
+    }
+
+    #[getter]
+    fn local_rank(&self) -> u32 {
+        self.inner.local_rank()
+    }
+
+    #[getter]
+    fn world_size(&self) -> u32 {
+        self.inner.world_size()
+    }
+
+    #[getter]
+    fn local_world_size(&self) -> Option<u32> {
+        self.inner.local_world_size()
+    }
+
+    #[getter]
+    fn cpus(&self) -> &[u32] {
+        self.inner.cpus()
+    }
+
+    #[getter]
+    fn threads(&self) -> usize {
+        self.inner.threads()
+    }
+
+    #[getter]
+    fn device(&self, py: Python<'_>) -> Device {
+        Device { inner: self.inner.device().clone(), host: self.host.clone_ref(py) }
+    }
+
+    fn apply(&self, py: Python<'_>) -> PyResult<()> {
+        call(py, || self.inner.apply())
+    }
+
+    fn __repr__(&self) -> String {
+        let it = &self.inner;
+        format!(
+            "<accelport.Binding rank {} of {} on {}, with {} CPUs>",
+            it.rank(),
+            it.world_size(),
+            it.device(),
+            it.cpus().len()
+        )
+    }
+}

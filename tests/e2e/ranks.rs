@@ -1,0 +1,185 @@
+//! Which device and CPUs each rank gets.
+
+use std::sync::mpsc::channel;
+use std::{fs, thread};
+
+use accelport::Query;
+use accelport_loader::linux::allowed_cpus;
+use accelport_tests::{Sandbox, in_own_process, installed, need};
+use serde_json::{Value, json};
+
+const TORCHRUN: &str = "RANK=6 WORLD_SIZE=8 LOCAL_RANK=2 LOCAL_WORLD_SIZE=4";
+const OPEN_MPI: &str = "OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_SIZE=8 OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=4";
+const MPICH: &str = "PMI_RANK=7 PMI_SIZE=8 MPI_LOCALRANKID=3 MPI_LOCALNRANKS=4";
+/// Local task 5 of 8, on the last of four nodes.
+const SRUN: &str = "SLURM_STEP_ID=0 SLURM_PROCID=11 SLURM_STEP_NUM_TASKS=14 SLURM_NTASKS=99 SLURM_LOCALID=5 \
+                    SLURM_NODEID=3 SLURM_STEP_TASKS_PER_NODE=2(x3),8";
+const BATCH_SCRIPT: &str =
+    "SLURM_PROCID=0 SLURM_NTASKS=16 SLURM_LOCALID=0 SLURM_NODEID=0 SLURM_TASKS_PER_NODE=8(x2)";
+const MASK: &str = "ASCEND_RT_VISIBLE_DEVICES";
+
+fn rank(sandbox: &Sandbox, variables: &str) -> Value {
+    sandbox.run(&format!("{variables} rank --json")).success().json()
+}
+
+#[test]
+fn the_innermost_launcher_wins_and_the_local_rank_picks_the_device() {
+    let sandbox = Sandbox::mocks("npu:8");
+    for (variables, expected) in [
+        (String::new(), json!(["none", 0, 1, 0])),
+        (BATCH_SCRIPT.into(), json!(["none", 0, 1, 0])),
+        (format!("{BATCH_SCRIPT} SLURM_STEP_ID=4294967290"), json!(["none", 0, 1, 0])),
+        (SRUN.into(), json!(["slurm", 11, 14, 5])),
+        (
+            format!("{SRUN} RANK=11 WORLD_SIZE=14 PMI_RANK=11 PMI_SIZE=14"),
+            json!(["slurm", 11, 14, 5]),
+        ),
+        (format!("{SRUN} {MPICH}"), json!(["mpich", 7, 8, 3])),
+        (format!("{SRUN} {OPEN_MPI}"), json!(["openmpi", 5, 8, 1])),
+        (format!("{SRUN} {OPEN_MPI} {TORCHRUN}"), json!(["torchrun", 6, 8, 2])),
+        (format!("{SRUN} {TORCHRUN} ACCELPORT_LAUNCHER=slurm"), json!(["slurm", 11, 14, 5])),
+        (format!("{TORCHRUN} ACCELPORT_DEVICES=7,6,5,4"), json!(["torchrun", 6, 8, 5])),
+    ] {
+        let it = rank(&sandbox, &variables);
+        assert_eq!(
+            json!([it["launcher"], it["rank"], it["world_size"], it["device"]["index"]]),
+            expected,
+            "{variables}"
+        );
+    }
+}
+
+#[test]
+fn a_task_that_slurm_bound_takes_its_own_device() {
+    let sandbox = Sandbox::mocks("npu:16");
+    for (variables, id) in [
+        (format!("{MASK}=5"), "npu-5"),
+        (format!("{MASK}=7 SLURM_GPUS_ON_NODE=8"), "npu-7"),
+        (format!("{MASK}=0 SLURM_GPUS_ON_NODE=1 SLURM_TRES_PER_TASK=cpu=4,gres/gpu=1"), "npu-0"),
+        (format!("{MASK}=10,11 SLURM_GPUS_PER_TASK=h100:2"), "npu-10"),
+    ] {
+        let device = &rank(&sandbox, &format!("{SRUN} {variables}"))["device"];
+        assert_eq!((&device["index"], &device["id"]), (&json!(0), &json!(id)), "{variables}");
+    }
+}
+
+#[test]
+fn two_ranks_never_share_a_device_in_silence() {
+    let sandbox = Sandbox::mocks("npu:16");
+    for (variables, cause) in [
+        (format!("{TORCHRUN} {MASK}=0,1,2"), "4 ranks but npu has 3"),
+        (format!("{SRUN} {TORCHRUN} SLURM_GPUS_PER_TASK=1 {MASK}=0"), "4 ranks but npu has 1"),
+        (format!("{OPEN_MPI} {MASK}=0"), "4 ranks but npu has 1"),
+        (format!("{SRUN} {MASK}=0 SLURM_GPUS_ON_NODE=1"), "8 ranks but npu has 1"),
+        (format!("{SRUN} {MASK}=4,5,6,7"), "ambiguous"),
+        (format!("{SRUN} {MASK}=0,1,2,3,4,5,6,7 SLURM_GPUS_ON_NODE=16"), "ambiguous"),
+    ] {
+        sandbox.run(&format!("{variables} rank")).exits(1).says(cause);
+    }
+    sandbox.run("rank --all 17").exits(1).says("17 ranks");
+    sandbox.run("rank --all 17 --backend cpu").success().prints("\n16 ");
+}
+
+#[test]
+fn a_variable_that_is_malformed_or_contradicts_another_is_named() {
+    for (variables, cause) in [
+        (format!("{TORCHRUN} LOCAL_RANK=two"), "LOCAL_RANK must be a whole number"),
+        (format!("{TORCHRUN} RANK=-1"), "RANK must be"),
+        (format!("{TORCHRUN} RANK=8"), "RANK (8) contradicts WORLD_SIZE (8)"),
+        (format!("{TORCHRUN} LOCAL_RANK=4"), "LOCAL_RANK (4) contradicts LOCAL_WORLD_SIZE (4)"),
+        (format!("{TORCHRUN} LOCAL_WORLD_SIZE=9"), "LOCAL_WORLD_SIZE (9) contradicts"),
+        ("RANK=5 WORLD_SIZE=8".into(), "LOCAL_RANK is not set"),
+        (format!("{SRUN} SLURM_STEP_TASKS_PER_NODE=2(x"), "SLURM_STEP_TASKS_PER_NODE must be"),
+        (format!("{SRUN} SLURM_NODEID=4"), "SLURM_NODEID (4) contradicts"),
+        ("ACCELPORT_LAUNCHER=slurm".into(), "SLURM_PROCID is not set"),
+        ("ACCELPORT_LAUNCHER=pbs".into(), "ACCELPORT_LAUNCHER"),
+    ] {
+        Sandbox::mocks("npu:8").run(&format!("{variables} rank")).exits(2).says(cause);
+    }
+}
+
+#[test]
+fn cpus_follow_the_physical_device_within_the_allowed_set() {
+    let allowed = allowed_cpus().unwrap();
+    let (first, last) = (allowed[0], allowed[allowed.len() - 1]);
+    let sandbox = Sandbox::mocks("npu:3")
+        .config(format!("backend.npu.options.nearby_cpus = ['{first}', '{last}', '60000']"));
+    let preview = sandbox.run(&format!("{MASK}=1,0 rank --all 2 --json"));
+    assert_eq!(preview.column("ranks", "cpus"), json!([[last], [first]]));
+    assert_eq!(rank(&sandbox, &format!("{MASK}=2"))["cpus"], json!(allowed));
+    // Slurm has given this task CPUs of its own, so they are not shared out again.
+    assert_eq!(
+        rank(
+            &sandbox,
+            &format!("{SRUN} ACCELPORT_BACKEND=cpu SLURM_CPU_BIND_LIST=1,2,3,4,5,6,7,8")
+        )["cpus"],
+        json!(allowed)
+    );
+}
+
+#[test]
+fn applying_pins_threads_that_existed_before_and_can_be_repeated() {
+    let as_rank = |command: &mut std::process::Command| {
+        command.envs(TORCHRUN.split(' ').filter_map(|pair| pair.split_once('=')));
+    };
+    in_own_process(as_rank, || {
+        let (wake, asleep) = channel::<()>();
+        let earlier = thread::spawn(move || asleep.recv().map(|()| allowed_cpus().unwrap()));
+        let (before, bind) = (allowed_cpus().unwrap(), || {
+            crate::host(&[]).rank(&Query::new().backend("cpu")).unwrap()
+        });
+        let binding = bind();
+        assert_eq!(allowed_cpus().unwrap(), before);
+        binding.apply().unwrap();
+        wake.send(()).unwrap();
+        assert_eq!(earlier.join().unwrap().unwrap(), binding.cpus());
+        assert_eq!(bind().cpus(), binding.cpus());
+    });
+}
+
+#[test]
+fn run_becomes_the_command_and_a_library_inside_reaches_the_same_device() {
+    let sandbox = Sandbox::mocks("npu:4");
+    let inside = |command: &str| {
+        sandbox.shell(&format!("export {TORCHRUN}; exec $ACCELPORT run -- {command}"))
+    };
+    assert_eq!(inside("$ACCELPORT --json").column("devices", "index"), json!([2]));
+    assert_eq!(inside("$ACCELPORT rank --json").json(), rank(&sandbox, TORCHRUN));
+    let threads = &rank(&sandbox, TORCHRUN)["threads"];
+    let shown = inside("printenv ACCELPORT_DEVICE_INDEX OMP_NUM_THREADS ASCEND_RT_VISIBLE_DEVICES");
+    assert_eq!(shown.stdout, format!("2\n{threads}\n"));
+    sandbox.run("OMP_NUM_THREADS=77 run printenv OMP_NUM_THREADS").prints("77");
+    inside("sh -c 'exit 42'").exits(42);
+    assert_eq!(inside("sh -c 'kill -PIPE $$'").code, None);
+    inside("no-such-program").exits(2).says("no-such-program can't be run");
+}
+
+#[test]
+fn under_mpirun_the_kernel_sees_the_affinity_that_was_reported() {
+    need!(installed("/usr/bin/mpirun"));
+    let sandbox = Sandbox::mocks("npu:2");
+    sandbox.write("rank.sh", "grep Cpus_allowed_list /proc/self/status >$ACCELPORT_RANK; echo $ACCELPORT_DEVICES $ACCELPORT_CPUS >>$ACCELPORT_RANK");
+    for binding in ["none", "hwthread:overload-allowed"] {
+        let options =
+            "--allow-run-as-root --oversubscribe --host localhost:2 --mca oob_tcp_if_include lo";
+        sandbox
+            .shell(&format!(
+                "mpirun {options} --bind-to {binding} -n 2 $ACCELPORT run -- sh rank.sh"
+            ))
+            .success();
+        let cpus = [0, 1].map(|rank| {
+            let text = fs::read_to_string(sandbox.path(&rank.to_string())).unwrap();
+            let [_, kernels, device, ours] = text.split_whitespace().collect::<Vec<_>>()[..] else {
+                panic!("{text}")
+            };
+            let expand = |range: &str| {
+                let (first, last) = range.split_once('-').unwrap_or((range, range));
+                (first.parse::<u32>().unwrap()..=last.parse().unwrap()).map(|cpu| cpu.to_string())
+            };
+            assert_eq!(Vec::from_iter(kernels.split(',').flat_map(expand)).join(","), ours);
+            assert_eq!(device, format!("id:npu-{rank}"));
+            ours.to_owned()
+        });
+        assert!(cpus[0] != cpus[1] || allowed_cpus().unwrap().len() == 1, "{cpus:?}");
+    }
+}

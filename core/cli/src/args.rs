@@ -37,6 +37,7 @@ pub(crate) struct Common {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)] // only the command that is run has its arguments built
 pub(crate) enum Command {
     /// Print the name of the chosen backend
     Select(Choice),

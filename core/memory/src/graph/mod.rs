@@ -1,5 +1,6 @@
 //! A graph: when each tensor is alive, and how large it is.
 
+mod builder;
 mod file;
 mod schedule;
 mod size;

@@ -23,6 +23,7 @@ fn machine(files: &[(&str, &str)]) -> (Sandbox, Device) {
         ("proc/meminfo", meminfo),
         ("proc/self/status", "Cpus_allowed:\tffffffff\nCpus_allowed_list:\t0-31\n"),
         ("sys/devices/system/cpu/online", "0-15\n"),
+        ("sys/devices/system/node/online", "0-1\n"),
         ("sys/devices/system/node/node0/cpulist", "0-3,8-11\n"),
         ("sys/devices/system/node/node1/cpulist", "4-7,12-15\n"),
     ];

@@ -1,7 +1,7 @@
 //! How a command ends when its answer is not yes.
 
+use std::ffi::c_int;
 use std::io;
-use std::process::ExitCode;
 
 use accelport::ErrorKind;
 
@@ -21,15 +21,15 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
-    pub(crate) fn report(self) -> ExitCode {
+    pub(crate) fn report(self) -> c_int {
         if let Self::No(message) | Self::BadInput(message) = &self {
             output::error(message);
         }
-        ExitCode::from(match self {
+        match self {
             Self::ClosedPipe => 0,
             Self::No(_) | Self::Shown => 1,
             Self::BadInput(_) => 2,
-        })
+        }
     }
 
     pub(crate) fn of_output(error: io::Error) -> Self {

@@ -1,13 +1,15 @@
 //! The `accelport` program. It parses arguments and prints; the library does the rest.
 
-#![forbid(unsafe_code)]
+// Rust's own start-up reads /proc/self/maps to guard the stack. A selection starts this program
+// twice, and would spend a twentieth of its time on that.
+#![no_main]
 
 mod args;
 mod commands;
 mod failure;
 mod output;
 
-use std::process::ExitCode;
+use std::ffi::c_int;
 
 use clap::Parser;
 
@@ -20,11 +22,12 @@ accelport::builtin!(accelport_mock::musa::PLUGIN);
 accelport::builtin!(accelport_mock::npu::PLUGIN);
 accelport::builtin!(accelport_mock::tpu::PLUGIN);
 
-fn main() -> ExitCode {
+#[allow(unsafe_code)]
+// SAFETY: with `no_main`, nothing else has this name. glibc gives `std` the arguments by itself.
+#[unsafe(no_mangle)]
+extern "C" fn main() -> c_int {
+    accelport::__private::prepare_streams();
     accelport::helper_main();
     accelport_conformance::helper_main();
-    match commands::run(args::Args::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => failure.report(),
-    }
+    commands::run(args::Args::parse()).map_or_else(failure::Failure::report, |()| 0)
 }

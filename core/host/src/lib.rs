@@ -67,6 +67,7 @@ pub use stats::Stats;
 #[doc(hidden)]
 pub mod __private {
     pub use accelport_loader::backend_of_file;
+    pub use accelport_loader::linux::prepare_streams;
     pub use accelport_loader::text::one_line;
     pub use inventory;
 

@@ -28,7 +28,10 @@ pub fn read_manifest(path: &Path) -> Result<Manifest, Fault> {
         std::io::ErrorKind::PermissionDenied => Denied.because(error.to_string()),
         _ => InvalidPlugin.because(error.to_string()),
     })?;
-    let image = Image { file, len };
+    // The headers and the notes nearly always lie in the first page, so one read gets them all.
+    let mut start = vec![0; len.min(4096) as usize];
+    file.read_exact_at(&mut start, 0).map_err(damaged)?;
+    let image = Image { file, len, start };
     let segments = image.segments()?;
     let mut oversized = false;
     for segment in segments.iter().filter(|segment| segment.p_type(NativeEndian) == elf::PT_NOTE) {
@@ -60,6 +63,7 @@ fn damaged(error: impl std::fmt::Display) -> Fault {
 struct Image {
     file: File,
     len: u64,
+    start: Vec<u8>,
 }
 
 impl Image {
@@ -110,6 +114,11 @@ impl Image {
 
     fn read(&self, offset: u64, size: u64) -> Result<Vec<u8>, Fault> {
         self.holds(offset, size)?;
+        if let Some(bytes) =
+            self.start.get(offset as usize..).and_then(|rest| rest.get(..size as usize))
+        {
+            return Ok(bytes.to_vec());
+        }
         let mut bytes = vec![0; size as usize];
         self.file.read_exact_at(&mut bytes, offset).map_err(damaged)?;
         Ok(bytes)

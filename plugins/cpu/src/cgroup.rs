@@ -27,6 +27,7 @@ impl Cgroups {
     pub(crate) fn find(tree: &Tree) -> Self {
         let groups = tree.read("/proc/self/cgroup").unwrap_or_default();
         let mounts = tree.read("/proc/self/mountinfo").unwrap_or_default();
+        let mounts: Vec<_> = mounts.lines().filter(|line| line.contains(" - cgroup")).collect();
         // On a hybrid system, a controller that v1 holds is absent from v2.
         let find = |controller| {
             Hierarchy::find(&groups, &mounts, Some(controller))
@@ -39,7 +40,7 @@ impl Cgroups {
     pub(crate) fn cpu_quota(&self, tree: &Tree) -> Option<f64> {
         let cpu = self.cpu.as_ref()?;
         let quota_of = |folder: &PathBuf| {
-            let read = |name| tree.read(folder.join(name));
+            let read = |name| tree.line(folder.join(name));
             let positive = |text: &str| text.trim().parse::<u64>().ok().filter(|&n| n > 0);
             let (quota, period) = match cpu.version {
                 Version::V1 => {
@@ -69,13 +70,13 @@ impl Cgroups {
 
 impl Hierarchy {
     /// The v1 hierarchy that has `controller`, or for `None` the v2 hierarchy.
-    fn find(groups: &str, mounts: &str, controller: Option<&str>) -> Option<Self> {
+    fn find(groups: &str, mounts: &[&str], controller: Option<&str>) -> Option<Self> {
         let names = |list: &str| list.split(',').any(|name| name == controller.unwrap_or(""));
         let group = groups.lines().find_map(|line| {
             let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
             names(controllers).then_some(Path::new(path))
         })?;
-        let candidates = mounts.lines().filter_map(|line| {
+        let candidates = mounts.iter().filter_map(|line| {
             let (mount, filesystem) = line.split_once(" - ")?;
             let mut filesystem = filesystem.split(' ');
             let ours = match (filesystem.next()?, controller) {

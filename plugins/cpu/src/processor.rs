@@ -1,7 +1,6 @@
 //! What the processor is, and which of its CPUs this process may run on.
 
 use std::collections::BTreeSet;
-use std::fs;
 
 use accelport_sdk::Result;
 
@@ -78,9 +77,12 @@ impl Topology {
 /// The CPUs in the affinity mask that are online. The kernel keeps the mask within any cpuset.
 pub(crate) fn allowed_cpus(tree: &Tree) -> Result<Vec<u32>> {
     const ONLINE: &str = "/sys/devices/system/cpu/online";
-    let status = tree.read("/proc/self/status").unwrap_or_default();
+    let status = tree
+        .open("/proc/self/status")
+        .and_then(|file| file.read_until(|text| text.contains("\nMems_allowed")));
+    let status = status.unwrap_or_default();
     let mask = field(&status, "Cpus_allowed_list").and_then(cpu_list);
-    match (mask, tree.read(ONLINE).and_then(|text| cpu_list(&text))) {
+    match (mask, tree.line(ONLINE).and_then(|text| cpu_list(&text))) {
         (Some(mask), Some(online)) => {
             Ok(mask.into_iter().filter(|cpu| online.binary_search(cpu).is_ok()).collect())
         }
@@ -93,7 +95,7 @@ fn cores(tree: &Tree, allowed: &[u32]) -> Option<usize> {
     for cpu in allowed {
         if !seen.contains(cpu) {
             let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
-            seen.extend(cpu_list(&tree.read(path)?)?);
+            seen.extend(cpu_list(&tree.line(path)?)?);
             cores += 1;
         }
     }
@@ -102,10 +104,9 @@ fn cores(tree: &Tree, allowed: &[u32]) -> Option<usize> {
 
 fn numa_nodes(tree: &Tree, allowed: &[u32]) -> Option<usize> {
     const NODES: &str = "/sys/devices/system/node";
-    let names = fs::read_dir(tree.path(NODES)).ok()?.flatten().map(|entry| entry.file_name());
-    let nodes = names.filter_map(|name| name.to_str()?.strip_prefix("node")?.parse::<u32>().ok());
+    let nodes = cpu_list(&tree.line(format!("{NODES}/online"))?)?.into_iter();
     let cpus =
-        nodes.filter_map(|node| cpu_list(&tree.read(format!("{NODES}/node{node}/cpulist"))?));
+        nodes.filter_map(|node| cpu_list(&tree.line(format!("{NODES}/node{node}/cpulist"))?));
     let used = cpus.filter(|cpus| cpus.iter().any(|cpu| allowed.binary_search(cpu).is_ok()));
     Some(used.count()).filter(|&count| count > 0)
 }

@@ -28,6 +28,11 @@ impl Tree {
         self.open(path)?.read()
     }
 
+    /// A file of one line, which takes one read.
+    pub(crate) fn line(&self, path: impl AsRef<Path>) -> Option<String> {
+        self.open(path)?.read_until(|text| text.ends_with('\n'))
+    }
+
     pub(crate) fn unreadable(&self, path: &str) -> Error {
         Error::failed(format!("{} is missing or can't be understood", self.path(path).display()))
     }

@@ -119,7 +119,7 @@ impl Child {
         // A failed poll leaves no events, and the caller comes round again.
         let _ = poll(&mut fds, Timespec::try_from(wait).ok().as_ref());
         let printed = fds.get(1).is_some_and(|fd| !fd.revents().is_empty());
-        let mut chunk = [0; 16 << 10];
+        let mut chunk = [0; 4 << 10];
         if let Some(output) = self.output.as_ref().filter(|_| printed) {
             match rustix::io::read(output, &mut chunk) {
                 Ok(0) => self.output = None,

@@ -20,6 +20,20 @@ pub fn is_privileged() -> bool {
     unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }
 
+/// What Rust does before `main`, for a program that has its own: a closed pipe becomes an error
+/// rather than a signal, and no file that is opened later can be taken for a standard stream.
+pub fn prepare_streams() {
+    // SAFETY: ignoring a signal runs no handler, and the other calls touch no memory but a constant.
+    unsafe {
+        libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+        for stream in 0..3 {
+            if libc::fcntl(stream, libc::F_GETFD) < 0 {
+                libc::open(c"/dev/null".as_ptr(), libc::O_RDWR);
+            }
+        }
+    }
+}
+
 /// Opens a file without waiting for the other end of a FIFO. Reading it may still block.
 pub fn open_now(path: &Path) -> io::Result<File> {
     let file = open_nonblocking(path)?;

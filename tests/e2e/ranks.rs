@@ -56,6 +56,9 @@ fn a_task_that_slurm_bound_takes_its_own_device() {
         (format!("{MASK}=5"), "npu-5"),
         (format!("{MASK}=7 SLURM_GPUS_ON_NODE=8"), "npu-7"),
         (format!("{MASK}=0 SLURM_GPUS_ON_NODE=1 SLURM_TRES_PER_TASK=cpu=4,gres/gpu=1"), "npu-0"),
+        (format!("{MASK}=10,11 SLURM_GPUS_ON_NODE=16 SLURMD_TRES_BIND=gpu:per_task:2"), "npu-10"),
+        (format!("{MASK}=2 SLURM_GPU_BIND=verbose,map_gpu:7,6,5,4,3,2,1,0"), "npu-2"),
+        (format!("{MASK}=5 SLURM_GPUS_ON_NODE=8 SLURMD_TRES_BIND=gpu:single:1"), "npu-5"),
         (format!("{MASK}=10,11 SLURM_GPUS_PER_TASK=h100:2"), "npu-10"),
     ] {
         let device = &rank(&sandbox, &format!("{SRUN} {variables}"))["device"];
@@ -72,6 +75,15 @@ fn two_ranks_never_share_a_device_in_silence() {
         (format!("{OPEN_MPI} {MASK}=0"), "4 ranks but npu has 1"),
         (format!("{SRUN} {MASK}=0 SLURM_GPUS_ON_NODE=1"), "8 ranks but npu has 1"),
         (format!("{SRUN} {MASK}=4,5,6,7"), "ambiguous"),
+        (
+            format!("{SRUN} {MASK}=2 SLURM_GPUS_ON_NODE=8 SLURMD_TRES_BIND=gpu:single:2"),
+            "ambiguous",
+        ),
+        (
+            format!("{SRUN} {MASK}=1 SLURM_GPUS_ON_NODE=8 SLURM_TRES_BIND=gres/gpu:map_gpu:0,1"),
+            "ambiguous",
+        ),
+        (format!("{SRUN} {MASK}=1 SLURM_GPUS_ON_NODE=8 SLURM_GPU_BIND=closest"), "ambiguous"),
         (format!("{SRUN} {MASK}=0,1,2,3,4,5,6,7 SLURM_GPUS_ON_NODE=16"), "ambiguous"),
     ] {
         sandbox.run(&format!("{variables} rank")).exits(1).says(cause);

@@ -12,6 +12,8 @@ use crate::{Error, ErrorKind, Result, Value};
 /// Past this many, more warnings about one file only bury the first.
 const MAX_WARNINGS: usize = 50;
 
+const NO_BREAK_SPACE: char = '\u{a0}';
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Trust {
     Full,
@@ -22,6 +24,9 @@ pub(super) enum Trust {
 pub(super) fn apply(config: &mut Config, path: &Path, bytes: &[u8], trust: Trust) -> Result<()> {
     let text = decode(bytes)
         .map_err(|problem| ErrorKind::Config.because(format!("{}:{problem}", path.display())))?;
+    // Text that is copied from a web page has spaces that TOML refuses.
+    let is_pasted = text.contains(NO_BREAK_SPACE) && DeTable::parse(&text).is_err();
+    let text = if is_pasted { text.replace(NO_BREAK_SPACE, " ") } else { text };
     let line_starts =
         [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
     let mut file =
@@ -191,6 +196,7 @@ mod tests {
                 (commas, "[\"npu\", \"cuda\", \"*\"]", "\"npu, cuda ,*\""),
                 (spaces, "\"cuda\"", "\" cuda \""),
                 (spaces, "priority", "\"priority \""),
+                (spaces, " = ", "\u{a0}= "),
                 (dashes, "_", "-"),
                 (crlf, "\n", "\r\n"),
             ] {

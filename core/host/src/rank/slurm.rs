@@ -2,6 +2,7 @@
 
 use super::launch::{Launch, bad, number, text};
 use crate::error::excerpt;
+use crate::spec::first_repeat;
 use crate::{ErrorKind, Result};
 
 pub(super) const TASKS_PER_NODE: &str = "SLURM_STEP_TASKS_PER_NODE";
@@ -42,33 +43,49 @@ pub(super) fn local_size() -> Result<Option<u32>> {
         .ok_or_else(|| bad(format!("SLURM_NODEID ({node}) contradicts {TASKS_PER_NODE} ({list})")))
 }
 
+/// The step's `--gpu-bind`, such as `single:2`, or the one that `--gpus-per-task` implies.
+/// Which variable has it depends on Slurm's release, and on whether `srun` or `sbatch` got the flag.
+fn gpu_binding() -> Option<String> {
+    let for_gpus = |name, separators: &[char]| {
+        let list = text(name)?;
+        let item = list.split(separators).find(|item| item.contains("gpu"))?;
+        Some(item.split_once("gpu")?.1.trim_start_matches([':', '=']).to_owned())
+    };
+    let given = ["SLURMD_TRES_BIND", "SLURM_TRES_BIND"]
+        .into_iter()
+        .find_map(|name| for_gpus(name, &['+', ';']));
+    let given = given
+        .or_else(|| text("SLURM_GPU_BIND"))
+        .map(|it| it.trim_start_matches("verbose,").to_owned());
+    let per_task =
+        text("SLURM_GPUS_PER_TASK").or_else(|| for_gpus("SLURM_TRES_PER_TASK", &[',', ';']));
+    given.or_else(|| Some(format!("per_task:{}", per_task?.rsplit([':', '=']).next()?)))
+}
+
 /// Whether the `visible` devices are this task's alone. It is an error if they are a part of the
 /// node's that other tasks may see too.
 pub(super) fn has_bound_devices(launch: &Launch, visible: u32, is_masked: bool) -> Result<bool> {
-    let binding =
-        text("SLURM_GPU_BIND").or_else(|| text("SLURM_TRES_BIND").filter(|it| it.contains("gpu")));
-    let per_task = text("SLURM_GPUS_PER_TASK").or_else(|| {
-        text("SLURM_TRES_PER_TASK")?
-            .split([',', ';'])
-            .find(|item| item.contains("gpu"))
-            .map(String::from)
-    });
-    let per_task =
-        per_task.and_then(|request| request.rsplit([':', '=']).next()?.parse::<u32>().ok());
-    if per_task == Some(visible) && binding.is_none_or(|binding| binding.contains("per_task")) {
-        return Ok(true);
-    }
-    let (on_node, tasks) = (number("SLURM_GPUS_ON_NODE")?, launch.neighbours());
-    if visible == 1 {
-        return Ok(is_masked && on_node.is_none_or(|devices| devices >= tasks));
-    }
-    if tasks > 1 && on_node.map_or(is_masked && visible < tasks, |devices| visible < devices) {
+    let (binding, tasks) = (gpu_binding().unwrap_or_default(), launch.neighbours());
+    let on_node = number("SLURM_GPUS_ON_NODE")?;
+    let may_overlap = match binding.split_once(':').unwrap_or((&binding, "")) {
+        ("per_task", count) if count.parse() == Ok(visible) => return Ok(true),
+        ("single", tasks_per_device) => tasks_per_device != "1",
+        ("map_gpu" | "mask_gpu", list) if visible == 1 => {
+            // Slurm goes round the list, and `0*4` repeats an entry.
+            let entries: Vec<_> = list.split(',').cycle().take(tasks as usize).collect();
+            first_repeat(&entries).is_some()
+                || entries.iter().any(|it| it.contains('*') && !it.ends_with("*1"))
+        }
+        (kind, _) if visible == 1 => kind == "closest",
+        _ => on_node.map_or(is_masked && visible < tasks, |devices| visible < devices),
+    };
+    if may_overlap && tasks > 1 {
         return Err(ErrorKind::Unavailable.because(format!(
-            "the binding is ambiguous: this task is one of {tasks} and sees {visible} devices, which \
-             others may see too; use --gpus-per-task=1, or --gpu-bind=none"
+            "the binding is ambiguous: this task is one of {tasks} and sees {visible} of the node's \
+             devices, which others may see too; use --gpus-per-task=1, or --gpu-bind=none"
         )));
     }
-    Ok(false)
+    Ok(visible == 1 && is_masked && on_node.is_none_or(|devices| devices >= tasks))
 }
 
 /// If Slurm gave the tasks CPU masks, whether the task `other` has the same one as this task.

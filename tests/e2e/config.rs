@@ -1,6 +1,6 @@
 //! Priority files and variables.
 
-use accelport_tests::{Run, Sandbox};
+use accelport_tests::{Run, Sandbox, as_root, need};
 use serde_json::json;
 
 const USER_FILE: &str = ".config/accelport/priority.toml";
@@ -144,4 +144,19 @@ fn a_file_that_cannot_be_read_is_refused_without_waiting() {
     sandbox.run("select --config accelport.toml").exits(2).says("nothing writes");
     let nested = format!("x = {}", "[".repeat(500_000));
     Sandbox::with(&[]).config(nested).run("select").exits(2).says("p.toml:1:");
+}
+
+#[test]
+fn a_set_uid_program_ignores_the_variables_and_the_users_files() {
+    need!(as_root());
+    let sandbox = layered()
+        .env("ACCELPORT_MOCK", "npu:1")
+        .env("ACCELPORT_DISABLE", "cpu")
+        .config("helper = '/bin/false'");
+    sandbox.write("accelport.toml", "priority = 'tpu'");
+    sandbox.write(USER_FILE, "require_accelerator = true");
+    let script =
+        "chmod 755 .; install -o nobody -m 4755 $ACCELPORT suid; ./suid --json --backend auto";
+    assert_eq!(sandbox.shell(script).chose("cpu").entry("cpu")["isolation"], "none");
+    sandbox.shell("./suid --accelport-helper=1").exits(2).says("set-uid");
 }

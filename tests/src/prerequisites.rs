@@ -1,6 +1,7 @@
 //! What `make test` installs. Plain `cargo test` skips, aloud, the tests that need it.
 
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -19,16 +20,25 @@ macro_rules! need {
     };
 }
 
-fn present(path: PathBuf) -> Option<PathBuf> {
-    if path.exists() {
-        return Some(path);
-    }
-    let missing = format!("{} is missing; `make test` installs it", path.display());
-    assert!(env::var_os("NO_SKIPS").is_none(), "{missing}");
+fn skip<T>(why: &str) -> Option<T> {
+    assert!(env::var_os("NO_SKIPS").is_none(), "{why}");
     // Not `eprintln!`, which the test runner would hide.
-    let line = format!("skipped {}: {missing}\n", thread::current().name().unwrap_or(""));
+    let line = format!("skipped {}: {why}\n", thread::current().name().unwrap_or(""));
     io::stderr().write_all(line.as_bytes()).unwrap();
     None
+}
+
+fn present(path: PathBuf) -> Option<PathBuf> {
+    if path.exists() {
+        Some(path)
+    } else {
+        skip(&format!("{} is missing; `make test` installs it", path.display()))
+    }
+}
+
+/// For a test that changes a file's owner.
+pub fn as_root() -> Option<()> {
+    if fs::metadata("/proc/self").unwrap().uid() == 0 { Some(()) } else { skip("it needs root") }
 }
 
 /// Something that `tests/setup.sh` fetches, such as `venv/bin/python`.

@@ -117,7 +117,7 @@ def test_ranks_with_different_limits_agree_on_a_batch():
             def step(size):
                 torch.empty(1 if size <= [12, 20][rank] else 1 << 50)
 
-            print(step(), end=" ", flush=True)
+            os.write(1, b"%d " % step())
             dist.destroy_process_group()
 
         if __name__ == "__main__":

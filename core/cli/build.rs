@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-const CRATES: [&str; 4] = ["core/abi", "core/loader", "sdk/rust", "sdk/conformance"];
+const CRATES: [&str; 5] = ["core/abi", "core/text", "core/loader", "sdk/rust", "sdk/conformance"];
 
 fn collect(path: PathBuf, files: &mut Vec<PathBuf>) -> io::Result<()> {
     if path.is_dir() {

@@ -17,7 +17,7 @@ fn every_shape_in_minilm_is_onnx_runtimes() {
     for case in cases {
         let dims = case["dims"].as_object().unwrap().iter();
         let dims =
-            dims.fold(Dims::new(), |dims, (name, size)| dims.with(name, size.as_u64().unwrap()));
+            dims.fold(Dims::new(), |dims, (name, size)| dims.dim(name, size.as_u64().unwrap()));
         let ours: HashMap<_, _> = graph
             .onnx_shapes(&dims)
             .unwrap()
@@ -74,7 +74,7 @@ fn exported_models_plan_and_damaged_ones_are_refused() {
         );
         assert_eq!(plan["inexact"].as_array().unwrap().len(), 1);
     }
-    let (small, dims) = (sandbox.path("small.onnx"), Dims::new().batch(3).with("h", 12));
+    let (small, dims) = (sandbox.path("small.onnx"), Dims::new().batch(3).dim("h", 12));
     assert_eq!(
         Graph::load(&small).unwrap().onnx_shapes(&dims).unwrap().last().unwrap().2,
         [3, 2 * 15 * 9]

@@ -186,7 +186,7 @@ proptest! {
         let plan = graph.plan(&Dims::new().batch(5)).unwrap();
         prop_assert!(plan.timeline().iter().map(|step| step.live_bytes).eq((0..12).map(|at| live(at, &|_| true))));
         prop_assert_eq!(Some(plan.temporary_bytes()), (0..12).map(|at| live(at, &|t| !tensors[t].2)).max());
-        prop_assert_eq!(plan.peak_bytes(), live(plan.peak_op().0, &|_| true));
+        prop_assert_eq!(plan.peak_bytes(), live(plan.peak_op().index(), &|_| true));
 
         let plans = (1..).map(|batch| graph.plan(&Dims::new().batch(batch)).unwrap());
         let fitting = plans.take_while(|plan| plan.peak_bytes() <= memory).filter(|plan| plan.reserved_bytes() <= memory);

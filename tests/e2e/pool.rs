@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::thread;
 
-use accelport::memory::{Dims, Event, OomClass, OomClassifier};
+use accelport::memory::{Dims, OomClass, OomClassifier};
 use accelport::{ErrorKind, Pool, Query, Session};
 use accelport_tests::{Sandbox, driver_events, in_own_process, need};
 

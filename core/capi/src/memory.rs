@@ -29,7 +29,7 @@ extern "C" fn accelport_graph_free(graph: Option<Box<Graph>>) {
 extern "C" fn accelport_graph_set_dim(graph: Option<&mut Graph>, name: Text, size: u64) -> i32 {
     run(|| {
         let Graph(_, dims) = given(graph, "graph")?;
-        *dims = dims.clone().with(name.text("name")?, size);
+        *dims = dims.clone().dim(name.text("name")?, size);
         Ok(())
     })
 }
@@ -62,6 +62,6 @@ extern "C" fn accelport_graph_max_batch(
 extern "C" fn accelport_classify_oom(text: Text, record: Out<'_, Box<Record>>) -> i32 {
     answer(record, || {
         let text = String::from_utf8_lossy(text.bytes("text")?);
-        Record::of(&call::host()?.oom_classifier()?.classify(&text))
+        Record::of(&call::host()?.classify_oom(&text)?)
     })
 }

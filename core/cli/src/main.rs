@@ -15,12 +15,7 @@ use clap::Parser;
 
 // Built in, so that `cargo install` gives a whole program. Plugin files come first.
 accelport::builtin!(accelport_cuda::PLUGIN);
-accelport::builtin!(accelport_mock::dipu::PLUGIN);
-accelport::builtin!(accelport_mock::mlu::PLUGIN);
-accelport::builtin!(accelport_mock::mps::PLUGIN);
-accelport::builtin!(accelport_mock::musa::PLUGIN);
-accelport::builtin!(accelport_mock::npu::PLUGIN);
-accelport::builtin!(accelport_mock::tpu::PLUGIN);
+accelport_mock::for_each!(accelport::builtin);
 
 #[allow(unsafe_code)]
 // SAFETY: with `no_main`, nothing else has this name. glibc gives `std` the arguments by itself.

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use accelport_loader::{FaultKind, text};
+use accelport_loader::FaultKind;
+use accelport_text as text;
 use serde::Serialize;
 
 use crate::probe::{Call, Prober};
@@ -27,16 +28,33 @@ crate::outcome::words! {
 
 /// One thing that a check found.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Finding {
+    severity: Severity,
+    check: &'static str,
+    message: String,
+    advice: Option<&'static str>,
+}
+
+impl Finding {
     /// How much it matters.
-    pub severity: Severity,
-    /// `config`, `plugin`, `backend`, `mask`, `health`, `memory`, `cgroup` or `selection`.
-    pub check: &'static str,
+    pub fn severity(&self) -> Severity {
+        self.severity
+    }
+
+    /// What was checked, such as `config`, `plugin`, `backend`, `mask`, `health` or `memory`.
+    pub fn check(&self) -> &str {
+        self.check
+    }
+
     /// What was found.
-    pub message: String,
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     /// What to do about it. Only a check that passed has none.
-    pub advice: Option<&'static str>,
+    pub fn advice(&self) -> Option<&str> {
+        self.advice
+    }
 }
 
 /// The findings, and with them everything that a bug report needs.
@@ -66,7 +84,7 @@ impl Diagnosis {
 impl Host {
     /// Checks the config, the plugins, every backend and device, and the cgroups. With a helper,
     /// it ends within `timeout` whatever the drivers do, and what is left unchecked fails.
-    pub fn diagnose(&self, timeout: Duration) -> Result<Diagnosis> {
+    pub fn doctor(&self, timeout: Duration) -> Result<Diagnosis> {
         let host = self.expiring(Instant::now().checked_add(timeout));
         let mut doctor = Doctor { prober: Prober::new(&host), findings: Vec::new() };
         let (warnings, plugins) = (host.warnings()?, host.plugins()?);

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use accelport_loader::{Fault, FaultKind, text};
+use accelport_loader::{Fault, FaultKind};
+use accelport_text as text;
 
 use crate::{ChainEntry, Shortfall};
 
@@ -105,14 +106,5 @@ impl std::error::Error for Error {}
 impl From<accelport_memory::Error> for Error {
     fn from(error: accelport_memory::Error) -> Self {
         ErrorKind::InvalidInput.because(error.to_string())
-    }
-}
-
-/// The start of a user's text, for quoting in a message.
-pub(crate) fn excerpt(text: impl fmt::Display) -> String {
-    let text = text.to_string();
-    match text.char_indices().nth(80) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
     }
 }

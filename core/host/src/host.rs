@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use crate::chain::Walk;
 use crate::config::backend_name;
-use crate::memory::{OomClass, OomClassifier};
+use crate::memory::{OomClass, OomClassifier, OomVerdict};
 use crate::probe::{Prober, Watcher};
 use crate::registry::Registry;
 use crate::{ChainEntry, Config, ErrorKind, Monitor, Plugin, Query, Result, Selection, Wait};
@@ -73,6 +73,12 @@ impl Host {
     /// Something that reads devices from a child process, under the probe's deadline.
     pub fn monitor(&self) -> Monitor {
         Monitor::new(Prober::new(self))
+    }
+
+    /// Whether an error's text shows that memory ran out. For many texts or a whole log, keep an
+    /// [`oom_classifier`](Self::oom_classifier).
+    pub fn classify_oom(&self, text: &str) -> Result<OomVerdict> {
+        Ok(self.oom_classifier()?.classify(text))
     }
 
     /// A classifier of out-of-memory errors that also knows the phrases in the plugins' manifests.

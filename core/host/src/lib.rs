@@ -45,7 +45,6 @@ mod stats;
 
 pub use accelport_loader::Value;
 pub use accelport_loader::abi::{Builtin, key};
-pub use accelport_memory as memory;
 pub use config::{Config, Setting};
 pub use current::{Current, current_device};
 pub use device::{Device, Health};
@@ -63,14 +62,22 @@ pub use session::Session;
 pub use size::{format_size, parse_size};
 pub use stats::Stats;
 
+/// Whether a model will fit, the largest batch, and whether an error was an out-of-memory.
+pub mod memory {
+    pub use accelport_memory::{
+        BatchSearch, Dims, Error, Graph, OomClass, OomClassifier, OomVerdict, PeakOp, PeakTensor,
+        Plan, Result, Step,
+    };
+}
+
 /// What [`builtin!`] expands to, and what accelport's own front ends share. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
     pub use accelport_loader::backend_of_file;
     pub use accelport_loader::linux::prepare_streams;
-    pub use accelport_loader::text::one_line;
     pub use inventory;
 
+    pub use crate::probe::Responder;
     pub use crate::registry::Registration;
 }
 

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use accelport_loader::{abi, text};
+use accelport_loader::abi;
+use accelport_text as text;
 use log::{Level, LevelFilter};
 
 /// Passes lines to the program's logger. A program without one gets them on stderr, so that no

@@ -1,6 +1,7 @@
 //! What became of each backend in a chain.
 
-use accelport_loader::{FaultKind, Record, text};
+use accelport_loader::{FaultKind, Record};
+use accelport_text as text;
 use serde::Serialize;
 
 use crate::{Device, Isolation, Value, key};

@@ -49,7 +49,7 @@ impl Query {
     }
 
     /// Asks each plugin for a health check, which may take longer.
-    pub fn deep(self) -> Self {
+    pub(crate) fn deep(self) -> Self {
         Self { deep: true, ..self }
     }
 }

@@ -1,8 +1,8 @@
 //! Sizes as people write and read them.
 
+use accelport_text::excerpt;
 use bytesize::ByteSize;
 
-use crate::error::excerpt;
 use crate::{ErrorKind, Result};
 
 /// Reads a size in bytes, such as `24GiB`, `1.5 GB` or `4096`. `GB` is 10⁹ bytes and `GiB` is 2³⁰.

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use accelport_loader::{MAX_DEVICES, Request};
+use accelport_text::excerpt;
 
 use crate::config::backend_name;
-use crate::error::excerpt;
 use crate::{Device, ErrorKind, Result};
 
 /// The most workers that may share a device.

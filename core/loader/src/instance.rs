@@ -8,11 +8,12 @@ use std::sync::Arc;
 use accelport_abi::{
     self as abi, DeviceRequest, Handle, HostRoot, LogTable, Pair, TableHeader, Text,
 };
+use accelport_text as text;
 use serde::{Deserialize, Serialize};
 
 use crate::linux::Lineage;
 use crate::sink::{collect, command};
-use crate::{Fault, FaultKind, Plugin, Record, Reply, text};
+use crate::{Fault, FaultKind, Plugin, Record, Reply};
 
 /// Takes a plugin's log lines, each with one of the ABI's `LOG_*` levels.
 pub type Logger = Box<dyn Fn(u32, String) + Send + Sync>;

@@ -21,7 +21,6 @@ mod memory;
 mod plugin;
 mod roster;
 mod sink;
-pub mod text;
 
 pub use accelport_abi::{self as abi, Value};
 pub use device::{Active, Entered, OpenDevice};

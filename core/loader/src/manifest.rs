@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use accelport_abi::{ABI_MAJOR, Value, key};
+use accelport_text as text;
 use semver::Version;
 
+use crate::Fault;
 use crate::FaultKind::{Incompatible, InvalidPlugin};
-use crate::{Fault, text};
 
 /// What a plugin says of itself, known without running it.
 #[derive(Clone, Debug, PartialEq, Eq)]

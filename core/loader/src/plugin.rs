@@ -7,10 +7,11 @@ use std::path::Path;
 use abi_stable::abi_stability::check_layout_compatibility;
 use accelport_abi::layout::{self, TypeLayout};
 use accelport_abi::{self as abi, AcceleratorTable, Builtin, MemoryTable, PluginRoot, TableHeader};
+use accelport_text as text;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use crate::FaultKind::{Incompatible, InvalidPlugin, NoDriver};
-use crate::{Fault, read_manifest, text};
+use crate::{Fault, read_manifest};
 
 type Entry = unsafe extern "C" fn() -> *const PluginRoot;
 type GetTable = unsafe extern "C" fn(*const c_char) -> *const TableHeader;

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ptr;
 
 use accelport_abi::{self as abi, Handle, Sink, Status, Text, Value, ValueRef, key};
+use accelport_text as text;
 use serde::{Deserialize, Serialize};
 
-use crate::{Fault, FaultKind, text};
+use crate::{Fault, FaultKind};
 
 /// The most devices that a backend may report.
 pub const MAX_DEVICES: usize = 4096;
@@ -138,7 +139,8 @@ impl Collector {
         // SAFETY: the caller's promise.
         let value = unsafe { Value::copy_of(raw, decode) };
         checked?;
-        if let Some(value) = value.filter(is_finite) {
+        // A float that is not finite is an unknown value, and those are left out.
+        if let Some(value) = value.filter(Value::is_finite) {
             self.reply.devices.last_mut().unwrap_or(&mut self.reply.head).insert(key, value);
         }
         Ok(())
@@ -161,13 +163,4 @@ fn printable(key: &str, bytes: &[u8]) -> Result<(), String> {
         Err(_) => "is not UTF-8",
     };
     Err(format!("a `{key}` that {defect}: {}", text::clean(bytes)))
-}
-
-/// A float that is not finite is an unknown value, and those are left out.
-fn is_finite(value: &Value) -> bool {
-    match value {
-        Value::Float(float) => float.is_finite(),
-        Value::Floats(floats) => floats.iter().all(|float| float.is_finite()),
-        _ => true,
-    }
 }

@@ -15,8 +15,8 @@ pub struct Error {
 impl Error {
     pub(crate) fn new(message: impl AsRef<str>) -> Self {
         // The message quotes the file, which may hold anything.
-        let printable = message.as_ref().chars().map(|c| if c.is_control() { ' ' } else { c });
-        Self { message: printable.take(1000).collect(), is_overflow: false }
+        let start: String = message.as_ref().chars().take(1000).collect();
+        Self { message: accelport_text::one_line(&start), is_overflow: false }
     }
 
     pub(crate) fn overflow(what: impl std::fmt::Display) -> Self {

@@ -29,5 +29,7 @@ mod search;
 pub use error::{Error, Result};
 pub use graph::{Dims, Graph};
 pub use oom::{OomClass, OomClassifier, OomVerdict};
-pub use plan::{Event, Plan, Step};
+#[doc(hidden)]
+pub use plan::Event;
+pub use plan::{PeakOp, PeakTensor, Plan, Step};
 pub use search::BatchSearch;

@@ -24,8 +24,8 @@ pub struct Step {
 }
 
 /// One request to an allocator, in [`Graph::trace`].
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Event {
     Allocate { tensor: usize, bytes: u64 },
     Free { tensor: usize },
@@ -43,22 +43,53 @@ pub struct Plan {
     inexact: Vec<String>,
     omits: Vec<String>,
     peak_op: PeakOp,
-    largest_tensors: Vec<Held>,
+    largest_tensors: Vec<PeakTensor>,
     #[serde(skip)]
     timeline: Vec<Step>,
 }
 
+/// The first op at a plan's peak.
 #[derive(Clone, Debug, Serialize)]
-struct PeakOp {
+pub struct PeakOp {
     index: usize,
     name: String,
 }
 
+impl PeakOp {
+    /// Its place among the ops.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+/// A tensor that is alive at a plan's peak.
 #[derive(Clone, Debug, Serialize)]
-struct Held {
+pub struct PeakTensor {
     name: String,
     bytes: u64,
     persistent: bool,
+}
+
+impl PeakTensor {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its size.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Whether it outlives the step.
+    pub fn is_persistent(&self) -> bool {
+        self.persistent
+    }
 }
 
 impl Plan {
@@ -102,14 +133,14 @@ impl Plan {
         &self.omits
     }
 
-    /// The index and name of the first op at the peak.
-    pub fn peak_op(&self) -> (usize, &str) {
-        (self.peak_op.index, &self.peak_op.name)
+    /// The first op at the peak.
+    pub fn peak_op(&self) -> &PeakOp {
+        &self.peak_op
     }
 
-    /// The names and bytes of the largest tensors at the peak, largest first.
-    pub fn largest_tensors(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.largest_tensors.iter().map(|held| (held.name.as_str(), held.bytes))
+    /// The largest tensors at the peak, largest first.
+    pub fn largest_tensors(&self) -> &[PeakTensor] {
+        &self.largest_tensors
     }
 
     /// Memory at each op.
@@ -153,6 +184,7 @@ impl Graph {
     }
 
     /// Every allocation and free of one step, in order. Empty tensors are left out.
+    #[doc(hidden)] // for replaying a plan on a real allocator, in tests and benchmarks
     pub fn trace(&self, dims: &Dims) -> Result<Vec<Event>> {
         let bytes = self.sizes(&self.bind(dims)?)?.bytes;
         let mut events = Vec::new();
@@ -202,7 +234,7 @@ impl Graph {
         ControlFlow::Continue(())
     }
 
-    fn largest_at(&self, op: usize, bytes: &[u64]) -> Vec<Held> {
+    fn largest_at(&self, op: usize, bytes: &[u64]) -> Vec<PeakTensor> {
         let mut is_alive = vec![false; bytes.len()];
         for (index, (births, deaths)) in self.schedule.ops().enumerate().take(op + 1) {
             filled(births, bytes).for_each(|tensor| is_alive[tensor] = true);
@@ -219,7 +251,7 @@ impl Graph {
         alive.sort_unstable();
         let describe = |(Reverse(bytes), number): (_, usize)| {
             let tensor = &self.tensors[number];
-            Held { name: tensor.name.to_string(), bytes, persistent: tensor.is_persistent }
+            PeakTensor { name: tensor.name.to_string(), bytes, persistent: tensor.is_persistent }
         };
         alive.into_iter().map(describe).collect()
     }

@@ -8,7 +8,7 @@ use accelport::{ErrorKind, Value, Wait};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use crate::host::ChainEntry;
+use crate::selection::ChainEntry;
 
 /// Lines wait here for a thread that has the GIL. Taking the GIL where a line is logged could
 /// deadlock, since that may be under a pool's lock.

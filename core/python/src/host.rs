@@ -1,4 +1,4 @@
-//! `Host`, and what it answers with.
+//! `Host`.
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -6,11 +6,14 @@ use std::sync::OnceLock;
 use accelport::memory::OomClassifier;
 use accelport::{Config, Query};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::PyDict;
 
 use crate::bridge::{self, call};
 use crate::device::Device;
+use crate::oom::OomVerdict;
+use crate::plugin::Plugin;
 use crate::rank::Binding;
+use crate::selection::{ChainEntry, Selection};
 
 #[pyclass(frozen, module = "accelport")]
 pub(crate) struct Host {
@@ -87,24 +90,23 @@ impl Host {
         Ok(call(py, || self.inner.plugins())?.iter().map(Plugin::of).collect())
     }
 
-    fn classify_oom(&self, py: Python<'_>, text: &str) -> PyResult<(&'static str, Option<String>)> {
+    fn classify_oom(&self, py: Python<'_>, text: &str) -> PyResult<OomVerdict> {
         let classifier = match self.classifier.get() {
             Some(classifier) => classifier,
             None => call(py, || self.inner.oom_classifier())
                 .map(|made| self.classifier.get_or_init(|| made))?,
         };
-        let verdict = py.detach(|| classifier.classify(text));
-        Ok((verdict.class().as_str(), verdict.evidence().map(String::from)))
+        Ok(OomVerdict(py.detach(|| classifier.classify(text))))
     }
 
     /// For when the config is too broken to give a host.
     #[staticmethod]
-    fn _classify_oom_plainly(text: &str) -> &'static str {
-        OomClassifier::default().classify(text).class().as_str()
+    fn _classify_oom_plainly(text: &str) -> OomVerdict {
+        OomVerdict(OomClassifier::default().classify(text))
     }
 
     /// Finds pickled devices again, with one probe.
-    fn _find(
+    pub(crate) fn _find(
         this: &Bound<'_, Self>,
         backend: &str,
         places: Vec<(String, Option<u32>)>,
@@ -161,138 +163,5 @@ impl Host {
                 Py::new(this.py(), ChainEntry::of(entry, Device::all(this, entry.devices())?))
             })
             .collect()
-    }
-}
-
-#[pyclass(frozen, get_all, module = "accelport")]
-pub(crate) struct Selection {
-    backend: String,
-    simulated: bool,
-    devices: Vec<Py<Device>>,
-    chain: Vec<Py<ChainEntry>>,
-}
-
-impl Selection {
-    fn of(
-        host: &Bound<'_, Host>,
-        devices: &[accelport::Device],
-        chain: Vec<Py<ChainEntry>>,
-    ) -> PyResult<Self> {
-        let (backend, simulated) = (devices[0].backend().into(), devices[0].is_simulated());
-        Ok(Self { backend, simulated, devices: Device::all(host, devices)?, chain })
-    }
-}
-
-#[pymethods]
-impl Selection {
-    #[staticmethod]
-    fn _restore(
-        host: &Bound<'_, Host>,
-        backend: String,
-        places: Vec<(String, Option<u32>)>,
-        chain: Vec<Py<ChainEntry>>,
-    ) -> PyResult<Self> {
-        let devices = Host::_find(host, &backend, places)?;
-        Ok(Self {
-            backend,
-            simulated: devices.iter().any(|device| device.get().inner.is_simulated()),
-            devices,
-            chain,
-        })
-    }
-
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let places: Vec<_> = self.devices.iter().map(|device| device.get().place()).collect();
-        let arguments = (&self.devices[0].get().host, &self.backend, places, &self.chain);
-        (py.get_type::<Self>().getattr("_restore")?, arguments).into_pyobject(py)
-    }
-
-    fn __repr__(&self) -> String {
-        let indices: Vec<_> =
-            self.devices.iter().map(|device| device.get().inner.index()).collect();
-        format!(
-            "<accelport.Selection {} {indices:?}{}>",
-            self.backend,
-            if self.simulated { ", simulated" } else { "" }
-        )
-    }
-}
-
-#[pyclass(frozen, get_all, module = "accelport")]
-pub(crate) struct ChainEntry {
-    backend: String,
-    outcome: String,
-    reason: String,
-    simulated: bool,
-    isolation: Option<String>,
-    devices: Vec<Py<Device>>,
-}
-
-impl ChainEntry {
-    pub(crate) fn of(entry: &accelport::ChainEntry, devices: Vec<Py<Device>>) -> Self {
-        Self {
-            backend: entry.backend().into(),
-            outcome: entry.outcome().to_string(),
-            reason: entry.reason().into(),
-            simulated: entry.is_simulated(),
-            isolation: entry.isolation().map(|isolation| isolation.to_string()),
-            devices,
-        }
-    }
-}
-
-#[pymethods]
-impl ChainEntry {
-    #[staticmethod]
-    fn _restore(
-        backend: String,
-        outcome: String,
-        reason: String,
-        simulated: bool,
-        isolation: Option<String>,
-    ) -> Self {
-        Self { backend, outcome, reason, simulated, isolation, devices: Vec::new() }
-    }
-
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let arguments =
-            (&self.backend, &self.outcome, &self.reason, self.simulated, &self.isolation);
-        (py.get_type::<Self>().getattr("_restore")?, arguments).into_pyobject(py)
-    }
-
-    fn __repr__(&self) -> String {
-        format!("<accelport.ChainEntry {} {}: {}>", self.backend, self.outcome, self.reason)
-    }
-}
-
-#[pyclass(frozen, get_all, module = "accelport")]
-pub(crate) struct Plugin {
-    name: String,
-    version: Option<String>,
-    path: Option<PathBuf>,
-    status: &'static str,
-    reason: String,
-    simulated: bool,
-    torch_device: Option<String>,
-}
-
-impl Plugin {
-    fn of(plugin: &accelport::Plugin) -> Self {
-        Self {
-            name: plugin.name().into(),
-            version: plugin.version().map(ToString::to_string),
-            path: plugin.path().map(PathBuf::from),
-            status: plugin.status().as_str(),
-            reason: plugin.reason().into(),
-            simulated: plugin.is_simulated(),
-            torch_device: plugin.torch_device().map(String::from),
-        }
-    }
-}
-
-#[pymethods]
-impl Plugin {
-    fn __repr__(&self) -> String {
-        format!("<accelport.Plugin {} {}: {}>", self.name, self.status, self.reason)
     }
 }

@@ -5,36 +5,38 @@
 mod bridge;
 mod device;
 mod host;
+mod oom;
 mod plan;
+mod plugin;
 mod pool;
 mod rank;
+mod search;
+mod selection;
+mod session;
 
 use pyo3::prelude::*;
 
 // `pip install --target` drops the wheel's `lib` folder, so the program's built-ins are here too.
 accelport::builtin!(accelport_cuda::PLUGIN);
-accelport::builtin!(accelport_mock::dipu::PLUGIN);
-accelport::builtin!(accelport_mock::mlu::PLUGIN);
-accelport::builtin!(accelport_mock::mps::PLUGIN);
-accelport::builtin!(accelport_mock::musa::PLUGIN);
-accelport::builtin!(accelport_mock::npu::PLUGIN);
-accelport::builtin!(accelport_mock::tpu::PLUGIN);
+accelport_mock::for_each!(accelport::builtin);
 
 #[pymodule]
 mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::device::{Current, Device, Session, current_device};
-    #[pymodule_export]
-    use crate::host::{ChainEntry, Host, Plugin, Selection};
-    #[pymodule_export]
-    use crate::plan::{BatchSearch, Graph, Plan, parse_size};
-    #[pymodule_export]
-    use crate::pool::{Buffer, PeakScope, Pool};
-
-    #[pymodule_export]
-    use crate::rank::Binding;
+    use crate::{
+        device::Device,
+        host::Host,
+        oom::OomVerdict,
+        plan::{Graph, PeakOp, PeakTensor, Plan, parse_size},
+        plugin::Plugin,
+        pool::{Buffer, PeakScope, Pool},
+        rank::Binding,
+        search::BatchSearch,
+        selection::{ChainEntry, Selection},
+        session::{Current, Session, current_device},
+    };
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,4 +1,4 @@
-//! `Graph`, `Plan` and `BatchSearch`.
+//! `Graph` and `Plan`.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -21,7 +21,7 @@ pub(crate) fn parse_size(size: &Bound<'_, PyAny>) -> PyResult<u64> {
 }
 
 fn dims(named: Named) -> Dims {
-    named.into_iter().flatten().fold(Dims::new(), |dims, (name, size)| dims.with(name, size))
+    named.into_iter().flatten().fold(Dims::new(), |dims, (name, size)| dims.dim(name, size))
 }
 
 #[pyclass(frozen, module = "accelport")]
@@ -74,11 +74,8 @@ impl Graph {
             exact: plan.is_exact(),
             inexact: plan.inexact().into(),
             omits: plan.omits().into(),
-            peak_op: (plan.peak_op().0, plan.peak_op().1.into()),
-            largest_tensors: plan
-                .largest_tensors()
-                .map(|(name, bytes)| (name.into(), bytes))
-                .collect(),
+            peak_op: PeakOp { index: plan.peak_op().index(), name: plan.peak_op().name().into() },
+            largest_tensors: plan.largest_tensors().iter().map(PeakTensor::of).collect(),
         })
     }
 
@@ -128,8 +125,43 @@ pub(crate) struct Plan {
     exact: bool,
     inexact: Vec<String>,
     omits: Vec<String>,
-    peak_op: (usize, String),
-    largest_tensors: Vec<(String, u64)>,
+    peak_op: PeakOp,
+    largest_tensors: Vec<PeakTensor>,
+}
+
+#[pyclass(frozen, get_all, module = "accelport")]
+#[derive(Clone)]
+pub(crate) struct PeakOp {
+    index: usize,
+    name: String,
+}
+
+#[pymethods]
+impl PeakOp {
+    fn __repr__(&self) -> String {
+        format!("<accelport.PeakOp {} {:?}>", self.index, self.name)
+    }
+}
+
+#[pyclass(frozen, get_all, module = "accelport")]
+#[derive(Clone)]
+pub(crate) struct PeakTensor {
+    name: String,
+    bytes: u64,
+    persistent: bool,
+}
+
+impl PeakTensor {
+    fn of(it: &memory::PeakTensor) -> Self {
+        Self { name: it.name().into(), bytes: it.bytes(), persistent: it.is_persistent() }
+    }
+}
+
+#[pymethods]
+impl PeakTensor {
+    fn __repr__(&self) -> String {
+        format!("<accelport.PeakTensor {:?} of {}>", self.name, format_size(self.bytes))
+    }
 }
 
 #[pymethods]
@@ -140,45 +172,5 @@ impl Plan {
             "<accelport.Plan peak {peak}, reserved {reserved}{}>",
             if self.exact { "" } else { ", inexact" }
         )
-    }
-}
-
-#[pyclass(module = "accelport")]
-pub(crate) struct BatchSearch(memory::BatchSearch);
-
-#[pymethods]
-impl BatchSearch {
-    #[new]
-    #[pyo3(signature = (near=None, up_to=None))]
-    fn new(near: Option<u64>, up_to: Option<u64>) -> Self {
-        let search = near.into_iter().fold(memory::BatchSearch::new(), memory::BatchSearch::near);
-        Self(up_to.into_iter().fold(search, memory::BatchSearch::up_to))
-    }
-
-    fn next_size(&self) -> Option<u64> {
-        self.0.next_size()
-    }
-
-    fn report(&mut self, passed: bool) {
-        self.0.report(passed);
-    }
-
-    #[getter]
-    fn best(&self) -> Option<u64> {
-        self.0.best()
-    }
-
-    #[pyo3(signature = (trial, agree=None))]
-    fn run(
-        &self,
-        trial: &Bound<'_, PyAny>,
-        agree: Option<&Bound<'_, PyAny>>,
-    ) -> PyResult<Option<u64>> {
-        let least = |ours: u64| agree.map_or(Ok(ours), |agree| agree.call1((ours,))?.extract());
-        self.0.clone().run_agreed(|size| trial.call1((size,))?.is_truthy(), least)
-    }
-
-    fn __repr__(&self) -> String {
-        format!("<accelport.BatchSearch, best so far {}>", self.0.best().unwrap_or(0))
     }
 }

@@ -29,12 +29,14 @@ pub static PLUGIN: Builtin = accelport_sdk::builtin::<Cpu>();
 const ID: &str = "cpu";
 
 /// The backend.
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Cpu {
     tree: Tree,
 }
 
 /// The machine, with the files of its statistics held open.
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Machine {
     memory: MemoryGauge,

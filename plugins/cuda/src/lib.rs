@@ -29,12 +29,14 @@ use crate::system::System;
 pub static PLUGIN: Builtin = accelport_sdk::builtin::<Cuda>();
 
 /// The backend.
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Cuda {
     system: System,
 }
 
 /// A GPU or a MIG slice.
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Device {
     uuid: String,
@@ -44,6 +46,7 @@ pub struct Device {
 }
 
 /// Memory on a device, by its address.
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Buffer(u64);
 

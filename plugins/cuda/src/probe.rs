@@ -146,9 +146,7 @@ impl Survey {
             gpu,
         };
         let mut cards: Vec<_> = open.into_iter().map(card).collect();
-        let variable = |name| {
-            env::var_os(name).map(|value| value.to_string_lossy().replace(char::is_control, " "))
-        };
+        let variable = |name| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
         let order = variable(ORDER_VARIABLE).filter(|order| !order.is_empty());
         let mut models: Vec<_> =
             cards.iter().filter_map(|card| card.gpu.as_ref().ok()?.card.name().ok()).collect();

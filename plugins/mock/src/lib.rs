@@ -20,5 +20,21 @@ mod mask;
 mod profiles;
 mod simulation;
 
-pub use profiles::{Profile, dipu, mlu, mps, musa, npu, tpu};
+#[doc(hidden)]
+pub use profiles::Profile;
+pub use profiles::{dipu, mlu, mps, musa, npu, tpu};
+#[doc(hidden)]
 pub use simulation::{Buffer, Device, Mock};
+
+/// Calls a macro with each mock's `PLUGIN`: `for_each!(accelport::builtin)` links them all in.
+#[macro_export]
+macro_rules! for_each {
+    ($register:path) => {
+        $register!($crate::dipu::PLUGIN);
+        $register!($crate::mlu::PLUGIN);
+        $register!($crate::mps::PLUGIN);
+        $register!($crate::musa::PLUGIN);
+        $register!($crate::npu::PLUGIN);
+        $register!($crate::tpu::PLUGIN);
+    };
+}

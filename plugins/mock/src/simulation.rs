@@ -108,7 +108,7 @@ impl<P: Profile> Backend for Mock<P> {
         let Some((variable, mask)) = mask else {
             return Ok(Probe::new((0..total).map(|number| self.describe(number))));
         };
-        let mask = mask.to_string_lossy().escape_debug().to_string();
+        let mask = mask.to_string_lossy();
         let (visible, warning) = mask::apply(variable, &mask, total);
         let found = Probe::new(visible.into_iter().map(|number| self.describe(number)));
         Ok(found.masked(variable, &mask, total as usize).warnings(warning))

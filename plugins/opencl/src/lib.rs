@@ -21,10 +21,12 @@ use crate::driver::{Memory, Queue};
 pub static PLUGIN: Builtin = accelport_sdk::builtin::<OpenCl>();
 
 /// The backend.
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct OpenCl;
 
 /// A device of any platform.
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Device {
     handle: opencl3::device::Device,
@@ -34,6 +36,7 @@ pub struct Device {
 }
 
 /// Memory on a device.
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Buffer {
     memory: Memory,

@@ -61,6 +61,7 @@ impl Kit {
 
     /// Runs each rule in a process of `accelport`, the program at `program`. A crash, or a rule
     /// that takes longer than `timeout`, fails that rule alone.
+    #[doc(hidden)] // the program must be of this very release
     pub fn run_isolated(&self, program: &Path, timeout: Duration) -> Report {
         self.run_with(Some(&Launcher { kit: self, program, timeout }))
     }

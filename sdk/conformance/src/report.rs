@@ -1,6 +1,6 @@
 //! What the rules found.
 
-use accelport_loader::text;
+use accelport_text as text;
 use serde::{Deserialize, Serialize};
 
 use crate::rules::Finding;
@@ -8,6 +8,7 @@ use crate::rules::Finding;
 /// How a plugin fared under one rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Verdict {
     /// It keeps the rule.
     Pass,

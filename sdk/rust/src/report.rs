@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use accelport_abi as abi;
+use accelport_text::one_line;
 
 use crate::{Value, key};
 
@@ -101,7 +102,7 @@ impl DeviceInfo {
     }
 }
 
-/// What a probe found.
+/// What a probe found. Its notes and warnings may quote any text, such as a variable's value.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Probe {
@@ -128,13 +129,13 @@ impl Probe {
 
     /// Adds facts that explain the list. The host shows them with the outcome.
     pub fn notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
-        self.notes.extend(notes);
+        self.notes.extend(notes.into_iter().map(|note| one_line(&note)));
         self
     }
 
     /// Adds things that the user should fix. The host warns of them.
     pub fn warnings(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
-        self.warnings.extend(warnings);
+        self.warnings.extend(warnings.into_iter().map(|warning| one_line(&warning)));
         self
     }
 

@@ -37,7 +37,7 @@ fn describe(report: &Report) -> String {
         let result = match rule.result() {
             Verdict::Pass => Cell(GOOD, "pass".into()),
             Verdict::Fail => Cell(BAD, "fail".into()),
-            Verdict::Skip => Cell(DIM, "skip".into()),
+            _ => Cell(DIM, "skip".into()),
         };
         table.row([rule.id().into(), rule.title().into(), result, rule.detail().into()]);
     }

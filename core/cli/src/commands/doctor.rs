@@ -11,9 +11,8 @@ use crate::output::{self, BAD, Cell, DIM, GOOD, NOTICE, PLAIN, Table};
 const PROBES: u32 = 4;
 
 pub(super) fn run(host: &Host, timeout: Option<Duration>, json: bool) -> Result {
-    let diagnosis = host.diagnose(
-        timeout.unwrap_or_else(|| host.config().probe_timeout().saturating_mul(PROBES)),
-    )?;
+    let diagnosis = host
+        .doctor(timeout.unwrap_or_else(|| host.config().probe_timeout().saturating_mul(PROBES)))?;
     let printed =
         if json { output::print_json(&diagnosis) } else { output::print(describe(&diagnosis)) };
     if diagnosis.is_fit() { printed } else { Err(Failure::Shown) }
@@ -22,18 +21,18 @@ pub(super) fn run(host: &Host, timeout: Option<Duration>, json: bool) -> Result 
 fn describe(diagnosis: &Diagnosis) -> String {
     let mut table = Table::new(&[]);
     for finding in diagnosis.findings() {
-        let style = match finding.severity {
+        let style = match finding.severity() {
             Severity::Ok => GOOD,
             Severity::Warn => NOTICE,
             Severity::Fail => BAD,
             _ => PLAIN,
         };
         table.row([
-            Cell(style, finding.severity.to_string()),
-            finding.check.into(),
-            finding.message.as_str().into(),
+            Cell(style, finding.severity().to_string()),
+            finding.check().into(),
+            finding.message().into(),
         ]);
-        if let Some(advice) = finding.advice {
+        if let Some(advice) = finding.advice() {
             table.row(["".into(), "".into(), Cell(DIM, format!("→ {advice}"))]);
         }
     }

@@ -47,7 +47,7 @@ fn compute(host: &Host, args: &PlanArgs) -> Result<Report> {
         if args.dims[..place].iter().any(|earlier| earlier.0 == *name) {
             return Err(Failure::BadInput(format!("--dim {name} is given twice")));
         }
-        dims = dims.with(name, *size);
+        dims = dims.dim(name, *size);
     }
     if args.batch.is_some() && graph.batch_dim().is_none() {
         output::warn("no size in the graph depends on a batch, so --batch has no effect");
@@ -87,7 +87,7 @@ fn describe(Report { plan, memory_bytes, max_batch, fits }: &Report) -> String {
     let mut row =
         |label: &str, value: Cell, note: &str| figures.row([label.into(), value, note.into()]);
     plan.batch().into_iter().for_each(|batch| row("batch", batch.into(), ""));
-    let (index, op) = plan.peak_op();
+    let (index, op) = (plan.peak_op().index(), plan.peak_op().name());
     row("persistent", format_size(plan.persistent_bytes()).into(), "");
     row("temporary", format_size(plan.temporary_bytes()).into(), "");
     row("peak", format_size(plan.peak_bytes()).into(), &format!("at op {index}, {op}"));
@@ -105,9 +105,9 @@ fn describe(Report { plan, memory_bytes, max_batch, fits }: &Report) -> String {
         max_batch.iter().for_each(|&best| row("largest batch", largest(best), ""));
     }
     let mut tensors = Table::new(&["AT THE PEAK", "SIZE"]);
-    plan.largest_tensors()
-        .take(5)
-        .for_each(|(name, bytes)| tensors.row([name.into(), format_size(bytes).into()]));
+    for tensor in plan.largest_tensors().iter().take(5) {
+        tensors.row([tensor.name().into(), format_size(tensor.bytes()).into()]);
+    }
     let causes =
         plan.inexact().iter().map(|cause| output::paint(NOTICE, &format!("Inexact: {cause}")));
     let omitted = output::paint(output::DIM, &format!("Leaves out: {}", plan.omits().join("; ")));

@@ -1,8 +1,8 @@
 //! A plan's memory over time, for a terminal and as a picture.
 
-use accelport::__private::one_line;
 use accelport::format_size;
 use accelport::memory::Plan;
+use accelport_text::one_line;
 
 /// The highest live and reserved bytes in each of `count` equal spans of the ops.
 fn columns(plan: &Plan, count: usize) -> Vec<(f64, f64)> {
@@ -81,7 +81,7 @@ pub(crate) fn svg(plan: &Plan, budget: Option<u64>, file: &str) -> String {
     let batch = plan.batch().map(|batch| format!(", batch {batch}")).unwrap_or_default();
     let title = format!("{file}{batch}{}", if plan.is_exact() { "" } else { " (inexact)" });
     out += &label(LEFT, 28.0, "font-size=\"17\" font-weight=\"bold\"", &title);
-    let (peak, (index, op)) = (plan.peak_bytes(), plan.peak_op());
+    let (peak, index, op) = (plan.peak_bytes(), plan.peak_op().index(), plan.peak_op().name());
     let legend = format!("■ live: peak {} at op {index}, {op}", format_size(peak));
     out += &label(LEFT + 190.0, 56.0, "fill=\"#2563a8\"", &legend);
     out += &label(

@@ -8,7 +8,7 @@ pub(crate) mod units;
 use std::env;
 use std::io::{self, IsTerminal, Write};
 
-use accelport::__private::one_line;
+use accelport_text::one_line;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use accelport_loader::MAX_DEVICES;
+use accelport_text::excerpt;
 use log::LevelFilter;
 
 use super::keys::normalize;
-use crate::error::excerpt;
 use crate::spec::first_repeat;
 use crate::{Value, key, parse_size};
 
@@ -68,12 +68,7 @@ pub(super) fn version(value: &Value) -> Result<semver::VersionReq, String> {
 }
 
 pub(super) fn option(value: &Value) -> Result<Value, String> {
-    let finite = match value {
-        Value::Float(float) => float.is_finite(),
-        Value::Floats(floats) => floats.iter().all(|float| float.is_finite()),
-        _ => true,
-    };
-    if finite { Ok(value.clone()) } else { Err(expected("a finite number", value)) }
+    if value.is_finite() { Ok(value.clone()) } else { Err(expected("a finite number", value)) }
 }
 
 pub(super) fn word<T: Copy>(

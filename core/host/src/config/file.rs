@@ -39,20 +39,12 @@ pub(super) fn apply(config: &mut Config, path: &Path, bytes: &[u8], trust: Trust
 
 /// UTF-8 or UTF-16, with or without a byte-order mark. An error starts with its line.
 fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = bytes.as_chunks();
-        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
-        text.ok().filter(|_| odd.is_empty()).ok_or("1: it starts as UTF-16, but is not")
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..0x80, 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..0x80, ..] => utf16(u16::from_be_bytes)?,
-        _ => str::from_utf8(bytes).map(String::from).map_err(|error| {
-            let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-            format!("{line}: this is neither UTF-8 nor UTF-16; save the file as UTF-8")
-        })?,
-    };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    let bytes = accelport_text::to_utf8(bytes).map_err(|problem| format!("1: {problem}"))?;
+    let text = str::from_utf8(&bytes).map_err(|error| {
+        let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+        format!("{line}: this is neither UTF-8 nor UTF-16; save the file as UTF-8")
+    })?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 struct File<'a> {

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use accelport_text::excerpt;
+
 use super::{BackendValues, Values, convert};
-use crate::error::excerpt;
 use crate::logging::Log;
 use crate::spec::Spec;
 use crate::{Isolation, Launcher, Value, key};

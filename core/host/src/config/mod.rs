@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use accelport_loader::{Record, text};
+use accelport_loader::Record;
+use accelport_text as text;
 use serde::Serialize;
 
 pub(crate) use self::convert::{backend_name, backend_or_auto};

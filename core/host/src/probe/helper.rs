@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use accelport_loader::Fault;
 use accelport_loader::linux::{self, Parent};
 
 use super::protocol::{ARGUMENT, Answer, Question, Target};
@@ -31,23 +32,31 @@ pub fn helper_main() {
         let _ = writeln!(io::stderr(), "error: {ARGUMENT} is for accelport's own use: {error}");
         std::process::exit(2)
     });
-    let mut current = None;
-    parent.serve(|question| answer(question, &mut current).unwrap_or_else(Answer::failure).encode())
+    let mut responder = Responder::default();
+    parent.serve(|question| responder.respond(question))
 }
 
-fn answer(
-    question: &[u8],
-    current: &mut Option<(Target, Worker)>,
-) -> Result<Answer, accelport_loader::Fault> {
-    let Question { target, call } = Question::decode(question)?;
-    if let Some((_, worker)) = current.as_mut().filter(|(held, _)| *held == target) {
-        return Ok(worker.answer(call));
+/// The helper's end of the protocol. It keeps the plugin of the latest question.
+#[derive(Default)]
+pub struct Responder(Option<(Target, Worker)>);
+
+impl Responder {
+    /// The answer to a question.
+    pub fn respond(&mut self, question: &[u8]) -> Vec<u8> {
+        self.answer(question).unwrap_or_else(Answer::failure).encode()
     }
-    let mut worker = Worker::new(target.source()?, &target.name, &target.options);
-    let answer = worker.answer(call);
-    // The previous plugin is not destroyed: if that hung or crashed, this one would be blamed.
-    std::mem::forget(current.replace((target, worker)));
-    Ok(answer)
+
+    fn answer(&mut self, question: &[u8]) -> Result<Answer, Fault> {
+        let Question { target, call } = Question::decode(question)?;
+        if let Some((_, worker)) = self.0.as_mut().filter(|(held, _)| *held == target) {
+            return Ok(worker.answer(call));
+        }
+        let mut worker = Worker::new(target.source()?, &target.name, &target.options);
+        let answer = worker.answer(call);
+        // The previous plugin is not destroyed: if that hung or crashed, this one would be blamed.
+        std::mem::forget(self.0.replace((target, worker)));
+        Ok(answer)
+    }
 }
 
 /// The program in `helper`, else this one if it serves, else `accelport` beside the library or on `PATH`.

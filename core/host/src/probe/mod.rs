@@ -14,7 +14,7 @@ use accelport_loader::{Fault, FaultKind, Reply, abi};
 use self::deadline::Deadline;
 pub use self::deadline::Wait;
 pub(crate) use self::deadline::Watcher;
-pub use self::helper::helper_main;
+pub use self::helper::{Responder, helper_main};
 pub(crate) use self::protocol::Call;
 use self::protocol::{Answer, Question};
 use self::thread::WorkerThread;

@@ -1,8 +1,9 @@
 //! Which launcher started this process, and as which rank.
 
+use accelport_text::excerpt;
+
 use super::slurm;
 use crate::config::variable;
-use crate::error::excerpt;
 use crate::{ErrorKind, Result};
 
 crate::outcome::words! {

@@ -1,7 +1,8 @@
 //! What Slurm's variables say of a step.
 
+use accelport_text::excerpt;
+
 use super::launch::{Launch, bad, number, text};
-use crate::error::excerpt;
 use crate::spec::first_repeat;
 use crate::{ErrorKind, Result};
 

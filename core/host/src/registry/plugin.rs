@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use accelport_loader::{Fault, FaultKind, Manifest, text};
+use accelport_loader::{Fault, FaultKind, Manifest};
+use accelport_text as text;
 use semver::Version;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 

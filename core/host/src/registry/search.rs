@@ -5,7 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use accelport_loader::{backend_of_file, read_manifest, text};
+use accelport_loader::{backend_of_file, read_manifest};
+use accelport_text as text;
 
 use super::{Plugin, Source, builtins};
 use crate::{Config, ErrorKind, Result};

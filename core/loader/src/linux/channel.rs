@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
+use accelport_text as text;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, FdFlags};
 use rustix::net::{SendFlags, send};
@@ -17,7 +18,7 @@ use rustix::pipe::{PipeFlags, pipe_with};
 
 use super::process::{Process, SOCKET_FD};
 use crate::FaultKind::{BadHelper, Crashed, Failed};
-use crate::{Fault, MAX_REPLY_BYTES, text};
+use crate::{Fault, MAX_REPLY_BYTES};
 
 const GREETING: &[u8] = b"accelport";
 

@@ -46,7 +46,8 @@ pub(super) struct OpEntry<'a> {
 }
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Graph> {
-    let (bytes, mut builder, mut unknown) = (to_utf8(bytes)?, Builder::default(), BTreeSet::new());
+    let bytes = accelport_text::to_utf8(bytes).map_err(Error::new)?;
+    let (mut builder, mut unknown) = (Builder::default(), BTreeSet::new());
     let mut note = |path: serde_ignored::Path<'_>| match path {
         serde_ignored::Path::Map { key, .. }
             if !matches!(&*key, "ops" | "tensors") && unknown.len() < 50 =>
@@ -152,17 +153,4 @@ impl<'de, T: Deserialize<'de>, F: FnMut(T) -> Result<()>> Visitor<'de> for Each<
         }
         Err(A::Error::custom("it is over the limit of 10 million ops or tensors"))
     }
-}
-
-/// Windows tools add a byte-order mark, or write UTF-16.
-fn to_utf8(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] | [1..0x80, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..0x80, ..] => u16::from_be_bytes,
-        _ => return Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).into()),
-    };
-    let text = char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit))
-        .collect::<Result<String, _>>();
-    let text = text.map_err(|_| Error::new("it starts as UTF-16, but is not"))?;
-    Ok(text.trim_start_matches('\u{feff}').as_bytes().to_vec().into())
 }

@@ -39,7 +39,7 @@ impl Dims {
     }
 
     /// Sets a dimension by its name.
-    pub fn with(mut self, name: impl Into<String>, size: u64) -> Self {
+    pub fn dim(mut self, name: impl Into<String>, size: u64) -> Self {
         self.named.insert(name.into(), size);
         self
     }

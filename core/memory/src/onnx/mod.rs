@@ -316,6 +316,7 @@ impl Model {
 
 impl Graph {
     /// Each tensor of an ONNX model whose size is known: its name, its type and its shape.
+    #[doc(hidden)] // for comparing with a runtime's, in tests
     pub fn onnx_shapes(&self, dims: &Dims) -> Result<Vec<(&str, &'static str, Vec<u64>)>> {
         let Sizer::Onnx(model) = &self.sizer else { return Ok(Vec::new()) };
         let known = model.infer(&self.bind(dims)?)?.0.into_iter().zip(&model.slots);

@@ -141,7 +141,9 @@ impl OomClassifier {
             }
             if let Some((class, near)) = self.judge(&piece).filter(|found| found.0 > verdict.class)
             {
-                let evidence = String::from_utf8_lossy(near).replace(char::is_control, " ");
+                let evidence = accelport_text::one_line(
+                    &String::from_utf8_lossy(near).replace(char::is_control, " "),
+                );
                 verdict =
                     OomVerdict { class, evidence: Some(evidence.trim().into()), line: Some(line) };
             }

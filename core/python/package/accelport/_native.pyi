@@ -3,7 +3,7 @@
 import builtins
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, TypeAlias, final
 
 from typing_extensions import Buffer as _Bytes
 from typing_extensions import Self
@@ -53,12 +53,18 @@ class Host:
         """Probes one backend."""
     def plugins(self) -> builtins.list[Plugin]:
         """Every plugin that was found. None of their code runs."""
-    def classify_oom(
-        self, text: str
-    ) -> tuple[Literal["device", "host", "probable", "none"], str | None]:
-        """The class of an error's text, and the evidence."""
+    def classify_oom(self, text: str) -> OomVerdict:
+        """Whether an error's text shows that memory ran out."""
     @staticmethod
-    def _classify_oom_plainly(text: str) -> str: ...
+    def _classify_oom_plainly(text: str) -> OomVerdict: ...
+
+@final
+class OomVerdict:
+    """`device`, `host`, `probable` or `none`; and the text that shows it, with its line."""
+
+    class_: str
+    evidence: str | None
+    line: int | None
 
 @final
 class Selection:
@@ -92,7 +98,7 @@ class ChainEntry:
     outcome: str
     reason: str
     simulated: bool
-    isolation: Literal["process", "none"] | None
+    isolation: str | None
     devices: list[Device]
 
 @final
@@ -104,6 +110,7 @@ class Plugin:
     path: PathLike[str] | None
     status: str
     reason: str
+    vendor: str | None
     simulated: bool
     torch_device: str | None
 
@@ -141,9 +148,12 @@ class Session:
     device: Device
     def enter(self) -> Current:
         """Makes the device this thread's current one, until the result is left."""
-    def pool(self) -> Pool: ...
-    def synchronize(self) -> None: ...
-    def teardown(self) -> None: ...
+    def pool(self) -> Pool:
+        """Its pool of device memory."""
+    def synchronize(self) -> None:
+        """Waits until the work queued on the device has finished."""
+    def teardown(self) -> None:
+        """Ends the session. A buffer that lives on keeps the device set up."""
     def __enter__(self) -> Self: ...
     def __exit__(self, *_exception: object) -> None: ...
 
@@ -151,7 +161,8 @@ class Session:
 class Current:
     """Keeps a device current on one thread. As a context manager, it leaves on exit."""
 
-    def leave(self) -> None: ...
+    def leave(self) -> None:
+        """Restores the previous device."""
     def __enter__(self) -> Device: ...
     def __exit__(self, *_exception: object) -> None: ...
 
@@ -161,26 +172,32 @@ class Pool:
 
     live_bytes: int
     reserved_bytes: int
-    def allocate(self, size: _Size) -> Buffer: ...
+    def allocate(self, size: _Size) -> Buffer:
+        """Allocates memory with any contents. If the device is full, it trims and tries again."""
     def reserve(self, size: _Size) -> None:
         """Takes memory from the device until the pool holds this much."""
     def trim(self) -> int:
         """Gives cached memory back, and returns how many bytes that was."""
-    def set_limit(self, size: _Size | None) -> None: ...
+    def set_limit(self, size: _Size | None) -> None:
+        """Caps what the pool may hold."""
     def take_peak_bytes(self) -> int:
         """The peak of live bytes since the last call."""
-    def peak_scope(self) -> PeakScope: ...
+    def peak_scope(self) -> PeakScope:
+        """Starts to watch the peak of live bytes. Scopes don't disturb each other."""
 
 @final
 class Buffer:
     """Device memory, freed with this object. Keep it until work queued on it is done."""
 
     address: int | None
-    def write(self, data: _Bytes, offset: int = 0) -> None: ...
-    def read(self, offset: int = 0, size: int | None = None) -> bytes: ...
+    def write(self, data: _Bytes, offset: int = 0) -> None:
+        """Copies `data` into this buffer."""
+    def read(self, offset: int = 0, size: int | None = None) -> bytes:
+        """Copies bytes out of this buffer, by default up to its end."""
     def copy_from(
         self, source: Buffer, offset: int = 0, source_offset: int = 0, size: int | None = None
-    ) -> None: ...
+    ) -> None:
+        """Copies from another buffer of the same device, by default up to its end."""
     def __len__(self) -> int: ...
 
 @final
@@ -200,9 +217,12 @@ class Graph:
     def load(path: _Path) -> Graph:
         """Reads a graph file or an ONNX model."""
     @staticmethod
-    def from_json(text: str) -> Graph: ...
-    def save(self, path: _Path) -> None: ...
-    def plan(self, batch: int | None = None, dims: Mapping[str, int] | None = None) -> Plan: ...
+    def from_json(text: str) -> Graph:
+        """Reads the contents of a graph file."""
+    def save(self, path: _Path) -> None:
+        """Writes the file that it was read or captured as."""
+    def plan(self, batch: int | None = None, dims: Mapping[str, int] | None = None) -> Plan:
+        """Plans it at this batch size, and with these sizes for its other dimensions."""
     def max_batch(self, memory: _Size, dims: Mapping[str, int] | None = None) -> int:
         """The largest batch whose reserved bytes fit, or 0."""
 
@@ -218,8 +238,23 @@ class Plan:
     exact: bool
     inexact: list[str]
     omits: list[str]
-    peak_op: tuple[int, str]
-    largest_tensors: list[tuple[str, int]]
+    peak_op: PeakOp
+    largest_tensors: list[PeakTensor]
+
+@final
+class PeakOp:
+    """The first op at a plan's peak."""
+
+    index: int
+    name: str
+
+@final
+class PeakTensor:
+    """A tensor that is alive at a plan's peak."""
+
+    name: str
+    bytes: int
+    persistent: bool
 
 @final
 class BatchSearch:
@@ -227,8 +262,10 @@ class BatchSearch:
 
     best: int | None
     def __new__(cls, near: int | None = None, up_to: int | None = None) -> Self: ...
-    def next_size(self) -> int | None: ...
-    def report(self, passed: bool) -> None: ...
+    def next_size(self) -> int | None:
+        """The size to try, or None when the search is over."""
+    def report(self, passed: bool) -> None:
+        """Says whether `next_size` ran."""
     def run(
         self, trial: Callable[[int], bool], agree: Callable[[int], int] | None = None
     ) -> int | None:

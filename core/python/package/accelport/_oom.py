@@ -61,6 +61,6 @@ def _text(error: Exception) -> str:
 
 def _classify(text: str) -> str:
     try:
-        return Host().classify_oom(text)[0]
+        return Host().classify_oom(text).class_
     except Error:
-        return Host._classify_oom_plainly(text)
+        return Host._classify_oom_plainly(text).class_

@@ -33,10 +33,10 @@ def select(
     selection = accelport.torch.select(backend, devices, host=host)
     kind = accelport.torch.torch_device(selection.devices[0]).type
     if kind == "cpu":
-        return {"accelerator": AccelportCPU(selection), "devices": len(selection.devices)}
+        return {"accelerator": _SelectedCPU(selection), "devices": len(selection.devices)}
     if kind == "cuda":
         indices = [device.index for device in selection.devices]
-        return {"accelerator": AccelportCUDA(selection), "devices": indices}
+        return {"accelerator": _SelectedCUDA(selection), "devices": indices}
     raise UnsupportedError(f"Lightning needs the vendor's own strategy for {selection.backend}")
 
 
@@ -67,7 +67,7 @@ class _Selected(Accelerator):
         return {**vars(self), "_session": None}
 
 
-class AccelportCPU(_Selected, CPUAccelerator):
+class _SelectedCPU(_Selected, CPUAccelerator):
     """The cpu backend, or a mock."""
 
     def setup(self, trainer: Trainer) -> None:
@@ -81,5 +81,5 @@ class AccelportCPU(_Selected, CPUAccelerator):
         super().setup(trainer)
 
 
-class AccelportCUDA(_Selected, CUDAAccelerator):
+class _SelectedCUDA(_Selected, CUDAAccelerator):
     """It must be a `CUDAAccelerator`: Lightning trains any other's one device on the CPU."""

@@ -40,10 +40,12 @@ pub trait Profile: Sized + Send + Sync + 'static {
 macro_rules! backend {
     ($(#[$doc:meta])* struct $profile:ident $($fields:tt)*) => {
         $(#[$doc])*
+        #[doc(hidden)]
         #[derive(Debug)]
         pub struct $profile $($fields)*
 
         /// The backend, for `accelport_sdk::export!`.
+        #[doc(hidden)]
         pub type Plugin = crate::Mock<$profile>;
 
         /// The backend, for `accelport::builtin!`.

@@ -32,6 +32,15 @@ pub fn clean(bytes: &[u8]) -> String {
     text
 }
 
+/// The start of a user's text, for quoting in a message.
+pub fn excerpt(text: impl std::fmt::Display) -> String {
+    let text = text.to_string();
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

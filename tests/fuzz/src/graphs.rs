@@ -1,0 +1,49 @@
+//! Graph files, ONNX models and error texts.
+
+use std::sync::LazyLock;
+
+use accelport::memory::{Dims, Graph, OomClass, OomClassifier};
+
+use crate::{assert_plain, plainly, with_file};
+
+const MEMORY: u64 = 64 << 20;
+
+pub(crate) fn graph(bytes: &[u8]) -> bool {
+    plainly(Graph::from_json(bytes)).and_then(|graph| check_plans(&graph)).is_some()
+}
+
+pub(crate) fn onnx(bytes: &[u8]) -> bool {
+    let loaded = with_file("model.onnx", bytes, |path| Graph::load(path));
+    plainly(loaded).and_then(|graph| check_plans(&graph)).is_some()
+}
+
+/// A plan's figures agree with each other. The largest batch fits, and the next doesn't.
+fn check_plans(graph: &Graph) -> Option<()> {
+    graph.warnings().iter().for_each(assert_plain);
+    let others = graph.dims().iter().filter(|&name| graph.batch_dim() != Some(name));
+    let dims = others.fold(Dims::new(), |dims, name| dims.dim(name, 5));
+    let plan = |batch| plainly(graph.plan(&dims.clone().batch(batch)));
+    let three = plan(3)?;
+    let (persistent, temporary) = (three.persistent_bytes(), three.temporary_bytes());
+    assert!((persistent.max(temporary)..=persistent + temporary).contains(&three.peak_bytes()));
+    assert!(three.peak_bytes() <= three.reserved_bytes());
+
+    // Only a small share of the inputs pay for a search.
+    if graph.batch_dim().is_some() && three.peak_bytes().is_multiple_of(7) {
+        let best = plainly(graph.max_batch(MEMORY, &dims))?.unwrap_or(0);
+        let fits = |batch| plan(batch).is_some_and(|plan| plan.reserved_bytes() <= MEMORY);
+        assert!(best == 0 || fits(best), "{best} doesn't fit");
+        assert!(best == 1 << 40 || !fits(best + 1), "{best} is not the largest");
+    }
+    Some(())
+}
+
+/// Every class but `none` has its evidence, on a line that the text has.
+pub(crate) fn oom(bytes: &[u8]) -> bool {
+    static CLASSIFIER: LazyLock<OomClassifier> = LazyLock::new(OomClassifier::default);
+    let verdict = CLASSIFIER.classify_stream(bytes).unwrap();
+    let is_oom = verdict.class() != OomClass::None;
+    assert_eq!(verdict.evidence().inspect(|evidence| assert_plain(evidence)).is_some(), is_oom);
+    assert!(verdict.line() <= Some(bytes.split(|&byte| byte == b'\n').count() as u64));
+    is_oom
+}

@@ -1,0 +1,78 @@
+//! What must hold of each parser for any input. `make fuzz` searches for an input that breaks it;
+//! `cargo test` only replays those in `inputs/`.
+
+mod graphs;
+mod masks;
+mod plugins;
+mod settings;
+
+use std::fmt::Display;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+accelport::builtin!(accelport_mock::npu::PLUGIN);
+
+/// Panics if a parser mishandles the input, and otherwise says whether it took the input.
+pub type Check = fn(&[u8]) -> bool;
+
+/// Each check, by the name of its folder in `inputs/`.
+pub const TARGETS: [(&str, Check); 10] = [
+    ("answer", plugins::answer),
+    ("config", settings::config),
+    ("elf", plugins::elf),
+    ("graph", graphs::graph),
+    ("manifest", plugins::manifest),
+    ("mask", masks::mask),
+    ("onnx", graphs::onnx),
+    ("oom", graphs::oom),
+    ("question", plugins::question),
+    ("spec", settings::spec),
+];
+
+/// A path that is this thread's own.
+fn scratch(name: &str) -> PathBuf {
+    thread_local!(static FOLDER: TempDir = TempDir::new().unwrap());
+    FOLDER.with(|folder| folder.path().join(name))
+}
+
+fn with_file<T>(name: &str, bytes: &[u8], read: impl FnOnce(&Path) -> T) -> T {
+    let path = scratch(name);
+    fs::write(&path, bytes).unwrap();
+    let result = read(&path);
+    fs::remove_file(path).unwrap();
+    result
+}
+
+/// Asserts that a terminal would only show `text`, on one line.
+#[track_caller]
+fn assert_plain(text: impl Display) {
+    let text = text.to_string();
+    assert_eq!(accelport_text::one_line(&text), text);
+}
+
+/// The value, after asserting that any error is plain text that says something.
+#[track_caller]
+fn plainly<T>(result: Result<T, impl Display>) -> Option<T> {
+    let check = |error| {
+        assert_plain(&error);
+        assert_ne!(format!("{error}").trim(), "");
+    };
+    result.map_err(check).ok()
+}
+
+#[test]
+fn every_kept_input_passes_its_check_and_is_taken_unless_it_is_named_bad() {
+    for (name, check) in TARGETS {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("inputs").join(name);
+        let inputs: Vec<_> = fs::read_dir(folder).unwrap().map(Result::unwrap).collect();
+        assert!(!inputs.is_empty(), "{name}");
+        for input in inputs {
+            let (path, is_bad) =
+                (input.path(), input.file_name().as_encoded_bytes().starts_with(b"bad_"));
+            println!("{}", path.display());
+            assert_eq!(check(&fs::read(path).unwrap()), !is_bad);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! What a plugin can hand the host: its file, its manifest, and the frames of its process.
+
+use std::process::Command;
+
+use accelport::{Config, Host, Query};
+use accelport_loader::{Manifest, read_manifest};
+
+use crate::{assert_plain, plainly, scratch, with_file};
+
+pub(crate) fn manifest(bytes: &[u8]) -> bool {
+    plainly(Manifest::parse(bytes)).map(check_manifest).is_some()
+}
+
+pub(crate) fn elf(bytes: &[u8]) -> bool {
+    plainly(with_file("plugin.so", bytes, read_manifest)).map(check_manifest).is_some()
+}
+
+fn check_manifest(it: Manifest) {
+    assert!(accelport_loader::abi::key::is_valid(&it.name));
+    let lists = [it.visibility_variables, it.oom_device, it.oom_host, it.oom_probable];
+    let singles = [it.vendor, it.torch_device, it.collective];
+    lists.into_iter().flatten().chain(singles.into_iter().flatten()).for_each(assert_plain);
+}
+
+/// The helper answers any question with a result.
+pub(crate) fn question(bytes: &[u8]) -> bool {
+    // These options make a mock crash on purpose, and cpu read any folder.
+    if ["fault", "root"].iter().any(|word| String::from_utf8_lossy(bytes).contains(word)) {
+        return false;
+    }
+    let answer = accelport::__private::Responder::default().respond(bytes);
+    let result = &serde_json::from_slice::<serde_json::Value>(&answer).unwrap()["result"];
+    assert!(result["Ok"].is_object() != result["Err"]["message"].is_string());
+    result["Ok"].is_object()
+}
+
+/// Whatever a helper sends, a selection ends in plain text. Each line of the input is one frame,
+/// but a line that starts with `!` is sent as it is.
+pub(crate) fn answer(bytes: &[u8]) -> bool {
+    thread_local!(static HOST: Host = host_with_a_parrot());
+    let frame = |line: &[u8]| match line {
+        [b'!', raw @ ..] => raw.to_vec(),
+        _ => [&(line.len() as u32).to_le_bytes(), line].concat(),
+    };
+    let stream: Vec<_> = bytes.split(|&byte| byte == b'\n').flat_map(frame).collect();
+    let select = |host: &Host| host.select(&Query::new());
+    let Some(selection) = plainly(with_file("stream", &stream, |_| HOST.with(select))) else {
+        return false;
+    };
+    selection.chain().iter().for_each(|entry| assert_plain(entry.reason()));
+    for device in selection.devices() {
+        assert!(device.health().is_usable());
+        [device.id(), device.name(), device.kind()].iter().for_each(assert_plain);
+    }
+    serde_json::to_value(&selection).unwrap()["backend"] == "npu"
+}
+
+fn host_with_a_parrot() -> Host {
+    let (helper, source) = (scratch("parrot"), concat!(env!("CARGO_MANIFEST_DIR"), "/parrot.c"));
+    let mut compiler = Command::new("cc");
+    compiler.args([source, "-Wall", "-Werror", "-o"]).arg(&helper);
+    assert!(compiler.arg(format!("-DSTREAM={:?}", scratch("stream"))).status().unwrap().success());
+    let mut config = Config::default();
+    let helper = helper.to_str().unwrap();
+    for (key, value) in [("mock", "npu:1"), ("priority", "npu"), ("log", "off"), ("helper", helper)]
+    {
+        config.set(key, value).unwrap();
+    }
+    Host::new(config)
+}

@@ -34,17 +34,24 @@ nvidia_headers() {
     rm -r wheels
 }
 
-# The real driver libraries, from Debian's non-free area. They are unpacked, never installed.
-nvidia_drivers() {
+# unpack AREA PACKAGE...: puts the files of Debian's packages in apt/, and installs nothing.
+unpack() {
     local mirror apt
     mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m1 '/debian/$')
-    mkdir -p apt/lists/partial "$1"
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror bookworm non-free" >apt/list
+    rm -rf apt
+    mkdir -p apt/lists/partial
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror bookworm $1" >apt/list
     apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::Cache="$PWD/apt" -o Dir::State::Lists="$PWD/apt/lists"
         -o Dir::Etc::SourceList="$PWD/apt/list" -o Dir::Etc::SourceParts=-)
     "${apt[@]}" update
-    (cd apt && "${apt[@]}" download libcuda1 libnvidia-ml1 libnvidia-tesla-470-{cuda1,ml1})
+    (cd apt && "${apt[@]}" download "${@:2}")
     for package in apt/*.deb; do dpkg -x "$package" apt; done
+}
+
+# The real driver libraries.
+nvidia_drivers() {
+    unpack non-free libcuda1 libnvidia-ml1 libnvidia-tesla-470-{cuda1,ml1}
+    mkdir "$1"
     mv apt/usr/lib/*/nvidia/current "$1/535"
     mv apt/usr/lib/*/nvidia/tesla-470 "$1/470"
     rm -r apt
@@ -58,15 +65,18 @@ nvidia_stub() {
 
 # Unpacked, since installing it would start a server.
 promtool() {
-    mkdir "$1"
-    (cd "$1" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download prometheus)
-    dpkg --fsys-tarfile "$1"/*.deb | tar -x -C "$1" --strip-components=3 ./usr/bin/promtool
-    rm "$1"/*.deb
+    unpack main prometheus
+    install -D -t "$1" apt/usr/bin/promtool
+    rm -r apt
 }
 
 minilm() {
     venv/bin/python -c 'import sys, huggingface_hub as hub
 hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", local_dir=sys.argv[1])' "$1"
+}
+
+onnx_cases() {
+    venv/bin/python "$here/data/make_onnx_cases.py" "$1"
 }
 
 # Runs a step to its first failure, and carries on either way.
@@ -94,3 +104,4 @@ fetch nvidia_drivers
 fetch nvidia_stub
 fetch minilm
 fetch promtool
+fetch onnx_cases

@@ -92,3 +92,40 @@ fn exported_models_plan_and_damaged_ones_are_refused() {
     });
     assert!(refused.count() > whole.len());
 }
+
+#[test]
+fn each_of_onnxs_own_op_tests_gets_the_right_shapes_or_is_marked_inexact() {
+    let folder = need!(fetched("onnx_cases"));
+    let cases: HashMap<String, HashMap<String, Value>> =
+        serde_json::from_slice(&fs::read(folder.join("expected.json")).unwrap()).unwrap();
+    let (mut right, mut wrong) = (0, Vec::new());
+    for (name, outputs) in &cases {
+        let loaded = Graph::load(folder.join(format!("{name}.onnx")));
+        match loaded.and_then(|graph| Ok((graph.plan(&Dims::new())?.is_exact(), graph))) {
+            Ok((false, _)) => {}
+            Ok((true, graph)) => {
+                let shapes = graph.onnx_shapes(&Dims::new()).unwrap();
+                let ours = shapes.iter().filter(|it| outputs.contains_key(it.0));
+                // NumPy's name for this type has a suffix that ONNX's lacks.
+                let ours =
+                    ours.map(|it| (it.0.into(), json!([it.1.replace("e2m1", "e2m1fn"), it.2])));
+                match ours.collect::<HashMap<_, _>>() {
+                    ours if ours == *outputs => right += 1,
+                    ours => wrong.push(format!("{name}: {ours:?}, not {outputs:?}")),
+                }
+            }
+            // Strings and optional inputs have no size to plan with.
+            Err(error)
+                if ["no fixed size", "not a tensor"]
+                    .iter()
+                    .any(|it| error.to_string().contains(it)) => {}
+            Err(error) => wrong.push(error.to_string()),
+        }
+    }
+    assert!(
+        wrong.is_empty() && right >= 1000,
+        "{right} of {} are right\n{}",
+        cases.len(),
+        wrong.join("\n")
+    );
+}

@@ -24,13 +24,13 @@ workspace = {}
 EOF
 
 # The parsers are safe Rust, so overflow checks find more than a sanitizer would.
+cargo fuzz build --fuzz-dir . --sanitizer none --debug-assertions --codegen-units 16
 failed=0
 for target; do
     mkdir -p "corpus/$target" "failures/$target"
-    FUZZ_TARGET=$target cargo fuzz run --fuzz-dir . --sanitizer none --debug-assertions --codegen-units 16 \
-        driver "corpus/$target" "$here/inputs/$target" -- \
+    FUZZ_TARGET=$target target/*-linux-gnu/release/driver "corpus/$target" "$here/inputs/$target" \
         -max_total_time="$seconds" -timeout=5 -artifact_prefix="failures/$target/" >"$target.log" 2>&1 ||
         failed=1
-    echo "$target: $(grep -E '^Done|^SUMMARY|^error' "$target.log" | head -1)"
+    echo "$target: $(grep -E '^Done|^SUMMARY' "$target.log" | head -1)"
 done
 exit $failed

@@ -60,7 +60,7 @@ pub(super) fn of_output(node: &Node, inputs: &[Option<&Known>], output: usize) -
     let dtype = match (node.op.as_str(), output) {
         ("Cast", _) => given("to"),
         ("Shape" | "Size" | "ArgMax" | "ArgMin" | "NonZero" | "NonMaxSuppression", _)
-        | ("TopK" | "MaxPool", 1) => Some(INT64),
+        | ("TopK", 1) => Some(INT64),
         (
             "Equal" | "Less" | "LessOrEqual" | "Greater" | "GreaterOrEqual" | "IsNaN" | "IsInf",
             _,

@@ -1,10 +1,8 @@
-//! The arithmetic that models do on shapes, and the ops whose sizes can pass the inference crate's
-//! 32 bits or depend on floats.
+//! The arithmetic that models do on their own shapes.
 
-use super::dtypes::{self, FLOAT, INT64};
-use super::value::{MAX_ITEMS, product};
+use super::dtypes::{self, FLOAT};
+use super::value::MAX_ITEMS;
 use super::{Known, Node};
-use crate::{Error, Result};
 
 /// The contents of an elementwise op's output.
 pub(super) fn elementwise(
@@ -49,67 +47,6 @@ pub(super) fn elementwise(
         result.is_finite().then_some(result)
     };
     (0..count).map(item).collect()
-}
-
-pub(super) fn constant(node: &Node) -> Option<Known> {
-    let (name, attribute) = node.attributes.iter().next().filter(|_| node.attributes.len() == 1)?;
-    let (dtype, items): (_, Vec<f64>) = match name.as_str() {
-        "value_int" | "value_ints" => {
-            (INT64, attribute.ints.iter().map(|&item| item as f64).collect())
-        }
-        "value_float" | "value_floats" => {
-            (FLOAT, attribute.floats.iter().map(|&item| item.into()).collect())
-        }
-        _ => return attribute.tensor.clone(),
-    };
-    let shape = Vec::from_iter(name.ends_with('s').then_some(items.len() as u64));
-    Some(Known::shaped(dtype, shape).holding(Some(items)))
-}
-
-pub(super) fn reshape(node: &Node, data: &Known, target: &[f64]) -> Result<Known> {
-    let copies_zeros = node.int("allowzero") != Some(1);
-    let size = |(axis, &size): (usize, &f64)| match size {
-        0.0 if copies_zeros => data.shape.get(axis).copied().unwrap_or(0),
-        ..0.0 => 1,
-        _ => size as u64,
-    };
-    let mut shape: Vec<_> = target.iter().enumerate().map(size).collect();
-    let count = data.count()?;
-    if let Some(open) = target.iter().position(|&size| size < 0.0) {
-        shape[open] = count.checked_div(product(&shape)?).unwrap_or(0);
-    }
-    if product(&shape)? != count {
-        return Err(Error::new(format!(
-            "the shape {:?} can't be reshaped to {shape:?}",
-            data.shape
-        )));
-    }
-    Ok(Known::shaped(data.dtype, shape).holding(data.items.clone()))
-}
-
-pub(super) fn flatten(node: &Node, data: &Known) -> Result<Known> {
-    let axis = node.int("axis").unwrap_or(1);
-    let axis = usize::try_from(if axis < 0 { axis + data.shape.len() as i64 } else { axis }).ok();
-    let (outer, inner) = axis
-        .and_then(|axis| data.shape.split_at_checked(axis))
-        .ok_or_else(|| Error::new("its axis is out of range"))?;
-    Ok(Known::shaped(data.dtype, vec![product(outer)?, product(inner)?]))
-}
-
-/// By sizes if it has them, which are its fourth input, else by scales, which come last.
-pub(super) fn resize(node: &Node, data: &Known, inputs: &[Option<&Known>]) -> Option<Known> {
-    let (place, given) = inputs
-        .iter()
-        .enumerate()
-        .rev()
-        .find_map(|(place, it)| Some((place, it.filter(|it| it.shape != [0])?)))?;
-    let given = given
-        .items
-        .as_ref()
-        .filter(|items| items.len() == data.shape.len() && node.ints("axes").is_none())?;
-    let size =
-        |(&size, &given): (&u64, &f64)| if place == 3 { given } else { size as f64 * given } as u64;
-    Some(Known::shaped(data.dtype, data.shape.iter().zip(given).map(size).collect()))
 }
 
 /// The contents of joined vectors, floats included.

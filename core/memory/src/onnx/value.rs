@@ -9,6 +9,9 @@ use crate::{Error, Result};
 /// Contents are followed only for a tensor that is small enough to be a shape.
 pub(super) const MAX_ITEMS: u64 = 64;
 
+/// The inference crate's numbers are `i32`, and it adds a few together.
+pub(super) const MAX_DIMENSION: u64 = 1 << 30;
+
 #[derive(Clone, Debug)]
 pub(super) struct Known {
     pub(super) dtype: i32,
@@ -66,13 +69,12 @@ impl Known {
         bits.div_ceil(8).try_into().map_err(|_| Error::overflow("its size"))
     }
 
-    /// As the inference crate takes it. Its numbers are `i32`, and it adds a few together, so a
-    /// dimension must stay well below that. Contents saturate, as "to the end" in a slice needs.
+    /// As the inference crate takes it. Contents saturate, as "to the end" in a slice needs.
     pub(super) fn to_symbolic(&self) -> Result<SymTensor> {
         let whole = |items: &&Vec<f64>| items.iter().all(|item| item.fract() == 0.0);
         let item = |&item: &f64| SymExpr::Value((item as i32).max(-i32::MAX));
         let dim = |&size: &u64| {
-            if size < 1 << 30 {
+            if size < MAX_DIMENSION {
                 Ok(SymExpr::Value(size as i32))
             } else {
                 Err(Error::overflow("a dimension"))

@@ -19,7 +19,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut files = Vec::new();
     println!("cargo::rerun-if-changed=build.rs");
     if CRATES.iter().all(|name| root.join(name).is_dir()) {
-        files.extend(["Cargo.toml", "LICENSE-MIT", "LICENSE-APACHE"].map(|name| root.join(name)));
+        files.extend(
+            ["Cargo.toml", "README.md", "LICENSE-MIT", "LICENSE-APACHE"]
+                .map(|name| root.join(name)),
+        );
         for name in CRATES {
             println!("cargo::rerun-if-changed={}", root.join(name).display());
             files.push(root.join(name).join("Cargo.toml"));

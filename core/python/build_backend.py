@@ -1,20 +1,28 @@
-"""maturin builds only the extension. This adds the program and the plugin files to its wheel.
+"""Builds the wheel and the sdist around maturin, which knows only of the extension.
 
-They go in the wheel's data folders, so they land in the environment's `bin` and `lib/accelport`,
-as `make install` lays them out.
+The program and the plugin files go in the wheel's data folders, so they land in the environment's
+`bin` and `lib/accelport`, as `make install` lays them out.
 """
 
 import json
 import shutil
 import subprocess
+import tarfile
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import maturin  # type: ignore[import-untyped]
 
 get_requires_for_build_wheel = maturin.get_requires_for_build_wheel
+get_requires_for_build_editable = maturin.get_requires_for_build_editable
+get_requires_for_build_sdist = maturin.get_requires_for_build_sdist
 
+ROOT = Path(__file__).parents[2]
 DATA = Path(__file__).parent / "wheel-data"
+SOURCE = ["Cargo.*", "LICENSE-*", "Makefile", "*.md", "pyproject.toml", "rustfmt.toml"]
+SOURCE += ["core", "docs", "examples", "plugins", "sdk", "tests"]
+BUILT = ["target", DATA.name, "__pycache__", "*.so"]
 
 
 def _stage() -> None:
@@ -42,3 +50,31 @@ def build_wheel(
 ) -> str:
     _stage()
     return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))
+
+
+def build_editable(
+    wheel_directory: str,
+    config_settings: dict[str, Any] | None = None,
+    metadata_directory: str | None = None,
+) -> str:
+    _stage()
+    return str(maturin.build_editable(wheel_directory, config_settings, metadata_directory))
+
+
+def build_sdist(sdist_directory: str, config_settings: dict[str, Any] | None = None) -> str:
+    """The whole workspace: maturin's own sdist leaves out the program and the plugins."""
+
+    def as_source(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+        return None if any(map(Path(entry.name).match, BUILT)) else entry
+
+    DATA.mkdir(exist_ok=True)  # maturin insists on it
+    with tempfile.TemporaryDirectory() as folder:
+        metadata = Path(folder, maturin.prepare_metadata_for_build_wheel(folder, config_settings))
+        archive = Path(sdist_directory, f"{metadata.stem}.tar.gz")
+        archive.parent.mkdir(parents=True, exist_ok=True)
+        with tarfile.open(archive, "w:gz", dereference=True) as tar:
+            tar.add(metadata / "METADATA", f"{metadata.stem}/PKG-INFO", filter=as_source)
+            for path in sorted(path for pattern in SOURCE for path in ROOT.glob(pattern)):
+                tar.add(path, f"{metadata.stem}/{path.name}", filter=as_source)
+    return archive.name

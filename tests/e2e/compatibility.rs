@@ -11,7 +11,10 @@ use serde_json::json;
 fn frozen_rust_plugin(edit: &str) -> Sandbox {
     let sandbox = Sandbox::with(&["cpu"]);
     let (frozen, lock) = (repository("tests/frozen"), repository("Cargo.lock"));
-    sandbox.shell(&format!("cp -r {frozen:?}/* . && cp {lock:?} rust && {edit}")).success();
+    let manifests = "mv abi/Cargo.toml{.in,} && mv rust/Cargo.toml{.in,}";
+    sandbox
+        .shell(&format!("cp -r {frozen:?}/* . && cp {lock:?} rust && {manifests} && {edit}"))
+        .success();
     sandbox.as_vendor("cd rust && cargo build --release").success();
     fs::copy(scratch("vendor/release/libaccelport_plugin_frozen.so"), sandbox.plugin("frozen"))
         .unwrap();
@@ -20,7 +23,9 @@ fn frozen_rust_plugin(edit: &str) -> Sandbox {
 
 #[test]
 fn a_rust_plugin_on_the_frozen_abi_crate_loads_unless_its_layout_differs() {
-    frozen_rust_plugin("true").select().chose("frozen").prints("Frozen in Rust");
+    for edit in ["true", r#"sed -i 's/^version = "1.0.0"/version = "1.9.0"/' abi/Cargo.toml"#] {
+        frozen_rust_plugin(edit).select().chose("frozen").prints("Frozen in Rust");
+    }
     for (edit, place) in [
         (
             "sed -i 's/flags: u32/flags: i32/' abi/src/*.rs; sed -i 's/_: u32/_: i32/' rust/src/*.rs",

@@ -28,17 +28,4 @@ mod specs;
 mod valgrind;
 mod vendors;
 
-use accelport::{Config, Host, Value};
-use accelport_tests::built;
-
-/// A host in this process that sees the built plugin files alone, with `settings` over that.
-fn host(settings: &[(&str, Value)]) -> Host {
-    let mut config = Config::default();
-    config.set("no_defaults", true).unwrap();
-    config.set("plugin_path", vec![built("").to_str().unwrap()]).unwrap();
-    config.set("helper", built("accelport").to_str().unwrap()).unwrap();
-    for (key, value) in settings {
-        config.set(key, value.clone()).unwrap();
-    }
-    Host::new(config)
-}
+use accelport_tests::host;

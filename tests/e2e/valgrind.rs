@@ -1,6 +1,6 @@
 //! No invalid access and no leak, across the ABI and on every path of failure.
 
-use accelport::{Query, Result};
+use accelport::Result;
 use accelport_conformance::Kit;
 use accelport_tests::{Sandbox, built, compile, in_own_process_under, installed, need, run};
 
@@ -33,21 +33,7 @@ fn lifecycle(fault: &str, call: &str) -> Result<()> {
         ("backend.npu.options.fault", fault.into()),
         ("backend.npu.options.fault_at", call.into()),
     ]);
-    let selection = host.select(&Query::new().backend("npu"))?;
-    let device = &selection.devices()[0];
-    device.stats()?;
-    let session = device.setup()?;
-    let current = session.enter()?;
-    let pool = session.pool()?;
-    let (mut a, mut b) = (pool.allocate(64)?, pool.allocate(64)?);
-    a.write(0, &[7; 64])?;
-    b.copy_from(0, &a, 0, 64)?;
-    b.read(0, &mut [0; 64])?;
-    drop((a, b));
-    pool.trim()?;
-    session.synchronize()?;
-    current.leave()?;
-    session.teardown()
+    accelport_tests::lifecycle(&host, "npu")
 }
 
 #[test]

@@ -2,24 +2,24 @@
 
 #![no_main]
 
-use std::sync::LazyLock;
-use std::{env, panic};
+use std::sync::{LazyLock, Mutex};
+use std::{env, panic, process};
 
 use accelport_fuzz::{Check, TARGETS};
 
+static LATEST_PANIC: Mutex<String> = Mutex::new(String::new());
+
 static CHECK: LazyLock<Check> = LazyLock::new(|| {
-    // libFuzzer's hook aborts on any panic, even one that the ONNX importer would catch.
-    drop(panic::take_hook());
-    let report = panic::take_hook();
-    panic::set_hook(Box::new(move |panic| {
-        if !panic.location().is_some_and(|place| place.file().contains("rten-shape-inference")) {
-            report(panic);
-        }
-    }));
     let name = env::var("FUZZ_TARGET").unwrap();
-    TARGETS.iter().find(|target| target.0 == name).expect("there is no such target").1
+    let check = TARGETS.iter().find(|target| target.0 == name).expect("there is no such target").1;
+    // libFuzzer's hook aborts on any panic, even one that the ONNX importer would catch.
+    panic::set_hook(Box::new(|panic| *LATEST_PANIC.lock().unwrap() = panic.to_string()));
+    check
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    CHECK(bytes);
+    if panic::catch_unwind(|| CHECK(bytes)).is_err() {
+        eprintln!("{}", LATEST_PANIC.lock().unwrap());
+        process::abort();
+    }
 });

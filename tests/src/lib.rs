@@ -1,12 +1,14 @@
 //! What the end-to-end tests and the benchmarks share: built files, sandboxes and processes.
 
 mod build;
+mod lifecycle;
 pub mod measure;
 mod prerequisites;
 mod run;
 mod sandbox;
 
 pub use build::{built, cargo, cases, compile, repository, scratch};
+pub use lifecycle::{host, lifecycle};
 pub use prerequisites::{as_root, driver_events, fake_driver, fetched, installed};
 pub use run::{Run, in_own_process, in_own_process_under, is_gone, run, wait_until};
 pub use sandbox::{MOCKS, Sandbox};

@@ -92,6 +92,20 @@ pub(crate) enum Command {
         #[arg(value_name = "PLUGIN.so")]
         plugin: PathBuf,
     },
+    /// Print this program's man page, or its completions for a shell
+    Generate {
+        /// What to print
+        #[arg(value_name = "KIND")]
+        kind: Generated,
+    },
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum Generated {
+    Man,
+    Bash,
+    Zsh,
+    Fish,
 }
 
 #[derive(Debug, clap::Args)]

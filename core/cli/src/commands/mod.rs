@@ -3,6 +3,7 @@
 mod check;
 mod config;
 mod doctor;
+mod generate;
 mod list;
 mod new;
 mod oom;
@@ -29,6 +30,7 @@ pub(crate) fn run(Args { command, choice, common }: Args) -> Result {
         }
         Some(Command::Select(choice)) => select::run(&common.host()?, &choice.query(), json),
         Some(Command::New(project)) => new::run(&project, json),
+        Some(Command::Generate { kind }) => generate::run(kind, json),
         Some(Command::Check { plugin }) => check::run(common.host()?.config(), &plugin, json),
         Some(Command::Plan(args)) => plan::run(&common.isolated_host()?, &args, json),
         Some(Command::Oom { file }) => oom::run(&common.host()?, file.as_deref(), json),

@@ -52,9 +52,12 @@ fn by_the_crate(node: &Node, inputs: &[Option<&Known>]) -> Result<Option<Vec<Opt
         return Ok(None);
     };
 
-    // The crate trusts its model, and indexes by what the attributes say.
+    // The crate trusts its model, and indexes by what the attributes say. It does its
+    // arithmetic only when a result is read.
     let inferred = catch_unwind(AssertUnwindSafe(|| {
-        rule.infer_shapes(symbolic.into(), &mut SymbolGen::new())
+        let outputs = rule.infer_shapes(symbolic.into(), &mut SymbolGen::new())?;
+        let known = |(place, it)| Known::from_symbolic(dtypes::of_output(node, inputs, place), it);
+        Ok(outputs.into_iter().enumerate().map(known).collect::<Vec<_>>())
     }));
     let shapes = || inputs.iter().flatten().map(|input| &input.shape).collect::<Vec<_>>();
     let panicked = |why: Box<dyn Any + Send>| match why.downcast_ref::<&str>() {
@@ -68,8 +71,8 @@ fn by_the_crate(node: &Node, inputs: &[Option<&Known>]) -> Result<Option<Vec<Opt
             shapes()
         ))
     })?;
-    let known = outputs.into_iter().enumerate().map(|(place, output)| {
-        let known = Known::from_symbolic(dtypes::of_output(node, inputs, place), output)?;
+    let known = outputs.into_iter().map(|known| {
+        let known = known?;
         let items = match node.op.as_str() {
             _ if is_elementwise => fold::elementwise(node, inputs, &known),
             "Concat" => fold::concat(inputs),

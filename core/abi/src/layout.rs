@@ -8,20 +8,24 @@ use std::ffi::CStr;
 use abi_stable::StableAbi;
 pub use abi_stable::type_layout::TypeLayout;
 
-use crate::{ACCELERATOR_TABLE, AcceleratorTable, MEMORY_TABLE, MemoryTable, PluginRoot};
+use crate::{AcceleratorTable, MemoryTable, PluginRoot};
 
 /// The function that a Rust plugin exports: it takes an id, and returns [`of`] it or null.
 pub const SYMBOL: &CStr = c"accelport_layout_abi_stable_0_11";
 
-/// The id under which the root is described.
-pub const ROOT: &CStr = c"root";
+/// The id of the root and the first tables. A table that is added later goes by its own id.
+pub const FIRST_TABLES: &CStr = c"tables.1";
 
-/// The layout of the root, or of the plugin table called `id`.
+/// Described together, so that the types that they share are checked once.
+#[repr(C)]
+#[derive(StableAbi)]
+struct FirstTables {
+    root: PluginRoot,
+    accelerator: AcceleratorTable,
+    memory: MemoryTable,
+}
+
+/// The layout that goes by `id`.
 pub fn of(id: &CStr) -> Option<&'static TypeLayout> {
-    let known = [
-        (ROOT, PluginRoot::LAYOUT),
-        (ACCELERATOR_TABLE, AcceleratorTable::LAYOUT),
-        (MEMORY_TABLE, MemoryTable::LAYOUT),
-    ];
-    known.into_iter().find_map(|(name, layout)| (name == id).then_some(layout))
+    (id == FIRST_TABLES).then_some(FirstTables::LAYOUT)
 }

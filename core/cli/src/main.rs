@@ -17,6 +17,12 @@ use clap::Parser;
 accelport::builtin!(accelport_cuda::PLUGIN);
 accelport_mock::for_each!(accelport::builtin);
 
+// With its own copy of the unwinder, each start has one library fewer to load.
+#[allow(unsafe_code)]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+// SAFETY: it declares nothing.
+unsafe extern "C" {}
+
 #[allow(unsafe_code)]
 // SAFETY: with `no_main`, nothing else has this name. glibc gives `std` the arguments by itself.
 #[unsafe(no_mangle)]

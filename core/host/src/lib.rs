@@ -66,7 +66,7 @@ pub use stats::Stats;
 pub mod memory {
     pub use accelport_memory::{
         BatchSearch, Dims, Error, Graph, OomClass, OomClassifier, OomVerdict, PeakOp, PeakTensor,
-        Plan, Result, Step,
+        Plan, Result,
     };
 }
 

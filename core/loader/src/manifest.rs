@@ -1,7 +1,5 @@
 //! A plugin's manifest: lines of `key=value`, where a list repeats its key.
 
-use std::collections::BTreeMap;
-
 use accelport_abi::{ABI_MAJOR, Value, key};
 use accelport_text as text;
 use semver::Version;
@@ -76,7 +74,7 @@ fn invalid(predicate: String) -> Fault {
     InvalidPlugin.because(format!("its manifest {predicate}"))
 }
 
-struct Fields<'a>(BTreeMap<&'a str, Vec<&'a str>>);
+struct Fields<'a>(Vec<(&'a str, &'a str)>);
 
 impl<'a> Fields<'a> {
     fn split(bytes: &'a [u8]) -> Result<Self, Fault> {
@@ -89,27 +87,30 @@ impl<'a> Fields<'a> {
         if text.contains(text::is_command) {
             return Err(invalid("holds control characters".into()));
         }
-        let mut fields = BTreeMap::<_, Vec<_>>::new();
+        let mut fields = Vec::new();
         for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
             let no_pair = || invalid(format!("has no `=` in line {number}"));
             let (key, value) = line.split_once('=').ok_or_else(no_pair)?;
             if !value.trim().is_empty() {
-                fields.entry(key.trim()).or_default().push(value.trim());
+                fields.push((key.trim(), value.trim()));
             }
         }
         Ok(Self(fields))
     }
 
+    fn values(&self, key: &str) -> impl Iterator<Item = String> {
+        self.0.iter().filter(move |pair| pair.0 == key).map(|pair| text::clean(pair.1.as_bytes()))
+    }
+
     fn list(&self, key: &str) -> Vec<String> {
-        self.0.get(key).into_iter().flatten().map(|value| text::clean(value.as_bytes())).collect()
+        self.values(key).collect()
     }
 
     fn single(&self, key: &str) -> Result<Option<String>, Fault> {
-        let mut values = self.list(key);
-        if values.len() > 1 {
-            Err(invalid(format!("gives `{key}` twice")))
-        } else {
-            Ok(values.pop())
+        let mut values = self.values(key);
+        match (values.next(), values.next()) {
+            (value, None) => Ok(value),
+            _ => Err(invalid(format!("gives `{key}` twice"))),
         }
     }
 

@@ -145,24 +145,22 @@ unsafe fn whole<T>(header: *const TableHeader, id: &str) -> Result<Option<&'stat
 ///
 /// `layout_of` returns null or a layout made by abi_stable 0.11.
 unsafe fn check_layouts(layout_of: LayoutOf) -> Result<(), Fault> {
-    for id in [layout::ROOT, abi::ACCELERATOR_TABLE, abi::MEMORY_TABLE] {
-        // SAFETY: the caller's promise; layouts are static data in a library that stays loaded.
-        let theirs = unsafe { layout_of(id.as_ptr()).as_ref() };
-        let (Some(ours), Some(theirs)) = (layout::of(id), theirs) else { continue };
-        if let Err(report) = check_layout_compatibility(ours, theirs).into_result() {
-            // The report runs to pages. The path of fields in it says where the difference is.
-            let report = report.to_string();
-            let path = report.lines().skip_while(|line| !line.contains("inside:"));
-            let fields = path.filter_map(|line| line.trim().strip_prefix("field_name:"));
-            let place =
-                fields.map(|name| format!(" at `{}`", name.trim())).next().unwrap_or_default();
-            return Err(Incompatible.because(format!(
-                "the layout of its {} differs from this host's{place}; rebuild it with a released SDK",
-                id.to_string_lossy()
-            )));
-        }
-    }
-    Ok(())
+    // SAFETY: the caller's promise; layouts are static data in a library that stays loaded.
+    let theirs = unsafe { layout_of(layout::FIRST_TABLES.as_ptr()).as_ref() };
+    let Some((ours, theirs)) = layout::of(layout::FIRST_TABLES).zip(theirs) else { return Ok(()) };
+    let Err(report) = check_layout_compatibility(ours, theirs).into_result() else { return Ok(()) };
+    // The report runs to pages. The path of fields in it says where the difference is.
+    let report = report.to_string();
+    let path = report.lines().skip_while(|line| !line.contains("inside:"));
+    let mut fields = path.filter_map(|line| line.trim().strip_prefix("field_name:")).map(str::trim);
+    let table = match fields.next() {
+        Some(table @ ("accelerator" | "memory")) => format!("{table}.1"),
+        _ => "root".into(),
+    };
+    let place = fields.next().map(|name| format!(" at `{name}`")).unwrap_or_default();
+    Err(Incompatible.because(format!(
+        "the layout of its {table} differs from this host's{place}; rebuild it with a released SDK"
+    )))
 }
 
 /// The dynamic loader reports only text, so the cause is read from that.

@@ -3,7 +3,7 @@
 //!
 //! It is internal to accelport's crates.
 
-use std::collections::BTreeSet;
+use crate::shelf::Shelf;
 
 const MIB: u64 = 1 << 20;
 /// Every block is a multiple of this.
@@ -34,7 +34,8 @@ pub struct BlockId(u32);
 #[derive(Clone, Copy, Debug)]
 struct Block {
     size: u64,
-    offset: u64,
+    /// Where it starts, in grains, if every segment that there has been lay end to end.
+    place: u64,
     segment: u32,
     before: u32,
     after: u32,
@@ -42,16 +43,20 @@ struct Block {
     is_free: bool,
 }
 
-/// Orders free blocks for the best fit: the smallest, then the earliest. The last is its number.
-type Fit = (u64, u32, u64, u32);
+/// Orders free blocks for the best fit: the smallest, then the earliest.
+fn fit(size: u64, place: u64) -> u128 {
+    u128::from(size) << 64 | u128::from(place)
+}
 
 /// Segments of type `S`, cut into blocks.
 #[derive(Debug)]
 pub struct Blocks<S> {
-    segments: Slab<Option<S>>,
+    /// Each with the place of its first block.
+    segments: Slab<Option<(S, u64)>>,
     blocks: Slab<Block>,
     /// The free blocks of large segments, then those of small ones.
-    free: [BTreeSet<Fit>; 2],
+    free: [Shelf; 2],
+    next_place: u64,
     live: u64,
     reserved: u64,
 }
@@ -62,6 +67,7 @@ impl<S> Default for Blocks<S> {
             segments: Slab::default(),
             blocks: Slab::default(),
             free: Default::default(),
+            next_place: 0,
             live: 0,
             reserved: 0,
         }
@@ -81,10 +87,8 @@ impl<S> Blocks<S> {
 
     /// Takes the free block that best fits a rounded `size`, if there is one.
     pub fn take(&mut self, size: u64) -> Option<BlockId> {
-        let free = &mut self.free[usize::from(size <= SMALL)];
-        let fit = *free.range((size, 0, 0, 0)..).next()?;
-        free.remove(&fit);
-        Some(self.occupy(fit.3, size))
+        let best = self.free[usize::from(size <= SMALL)].take_from(fit(size, 0))?;
+        Some(self.occupy(best, size))
     }
 
     /// Adds a segment of [`segment_size`], and takes a rounded `size` from its start.
@@ -93,7 +97,7 @@ impl<S> Blocks<S> {
         self.occupy(whole, size)
     }
 
-    /// Adds a large segment of any size, all of it free.
+    /// Adds a large segment of any rounded size, all of it free.
     pub fn stock(&mut self, segment: S, size: u64) {
         let whole = self.add(segment, size, false);
         self.shelve(whole);
@@ -118,30 +122,34 @@ impl<S> Blocks<S> {
     /// Removes the segments that are wholly free.
     pub fn trim(&mut self) -> Vec<S> {
         let is_whole = |&id: &u32| (self.blocks[id].before, self.blocks[id].after) == (NONE, NONE);
-        let whole: Vec<_> = self.free.iter().flatten().map(|fit| fit.3).filter(is_whole).collect();
+        let whole: Vec<_> =
+            self.free.iter().flat_map(Shelf::numbers).filter(is_whole).collect();
         let remove = |id| {
             let Block { size, segment, .. } = self.blocks[id];
             self.unshelve(id);
             self.reserved -= size;
             self.blocks.vacant.push(id);
             self.segments.vacant.push(segment);
-            self.segments[segment].take()
+            self.segments[segment].take().map(|segment| segment.0)
         };
         whole.into_iter().filter_map(remove).collect()
     }
 
     /// A block's segment, and its offset there.
     pub fn locate(&self, BlockId(id): BlockId) -> (&S, u64) {
-        let Block { segment, offset, .. } = self.blocks[id];
-        (self.segments[segment].as_ref().expect("a segment outlives its blocks"), offset)
+        let Block { segment, place, .. } = self.blocks[id];
+        let (segment, start) = self.segments[segment].as_ref().expect("a segment outlives its blocks");
+        (segment, (place - start) * GRAIN)
     }
 
     fn add(&mut self, segment: S, size: u64, is_small: bool) -> u32 {
         self.reserved += size;
-        let segment = self.segments.insert(Some(segment));
+        let place = self.next_place;
+        self.next_place += size / GRAIN;
+        let segment = self.segments.insert(Some((segment, place)));
         self.blocks.insert(Block {
             size,
-            offset: 0,
+            place,
             segment,
             before: NONE,
             after: NONE,
@@ -157,7 +165,7 @@ impl<S> Blocks<S> {
         if if block.is_small { spare >= GRAIN } else { spare > SMALL } {
             let rest = self.blocks.insert(Block {
                 size: spare,
-                offset: block.offset + size,
+                place: block.place + size / GRAIN,
                 before: id,
                 ..block
             });
@@ -186,22 +194,12 @@ impl<S> Blocks<S> {
     fn shelve(&mut self, id: u32) {
         let block = &mut self.blocks[id];
         block.is_free = true;
-        self.free[usize::from(block.is_small)].insert((
-            block.size,
-            block.segment,
-            block.offset,
-            id,
-        ));
+        self.free[usize::from(block.is_small)].insert(fit(block.size, block.place), id);
     }
 
     fn unshelve(&mut self, id: u32) {
         let block = &self.blocks[id];
-        self.free[usize::from(block.is_small)].remove(&(
-            block.size,
-            block.segment,
-            block.offset,
-            id,
-        ));
+        self.free[usize::from(block.is_small)].take_from(fit(block.size, block.place));
     }
 }
 

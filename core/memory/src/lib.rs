@@ -25,11 +25,12 @@ mod onnx;
 mod oom;
 mod plan;
 mod search;
+mod shelf;
 
 pub use error::{Error, Result};
 pub use graph::{Dims, Graph};
 pub use oom::{OomClass, OomClassifier, OomVerdict};
 #[doc(hidden)]
-pub use plan::Event;
-pub use plan::{PeakOp, PeakTensor, Plan, Step};
+pub use plan::{Event, Step};
+pub use plan::{PeakOp, PeakTensor, Plan};
 pub use search::BatchSearch;

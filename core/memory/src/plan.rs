@@ -14,8 +14,8 @@ const LARGEST: usize = 10;
 const ALWAYS_OMITTED: &str = "the driver's context, library handles, and other processes";
 
 /// Memory while one op runs.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Step {
     /// The bytes of the tensors that are alive.
     pub live_bytes: u64,
@@ -144,6 +144,7 @@ impl Plan {
     }
 
     /// Memory at each op.
+    #[doc(hidden)] // for the program's charts
     pub fn timeline(&self) -> &[Step] {
         &self.timeline
     }

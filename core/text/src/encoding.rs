@@ -2,25 +2,25 @@
 
 use std::borrow::Cow;
 
-/// `bytes` without a byte-order mark, and converted if they are UTF-16. Any others are passed on
-/// unchecked, since the caller can say better where they go wrong.
-pub fn to_utf8(bytes: &[u8]) -> Result<Cow<'_, [u8]>, &'static str> {
+const MARK: char = '\u{feff}';
+
+/// UTF-8 or UTF-16, with or without byte-order marks. An error has its line, and says what to do.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, (usize, &'static str)> {
     let unit = match bytes {
         [0xff, 0xfe, ..] | [1..0x80, 0, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] | [0, 1..0x80, ..] => u16::from_be_bytes,
-        _ => return Ok(without_marks(bytes).into()),
+        _ => {
+            return str::from_utf8(bytes).map(|text| text.trim_start_matches(MARK).into()).map_err(
+                |error| {
+                    let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+                    (line, "this is neither UTF-8 nor UTF-16; save the file as UTF-8")
+                },
+            );
+        }
     };
     let (pairs, odd) = bytes.as_chunks();
     match char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>() {
-        Ok(text) if odd.is_empty() => Ok(without_marks(text.as_bytes()).to_vec().into()),
-        _ => Err("it starts as UTF-16, but is not"),
+        Ok(text) if odd.is_empty() => Ok(text.trim_start_matches(MARK).to_owned().into()),
+        _ => Err((1, "it starts as UTF-16, but is not")),
     }
-}
-
-/// Some tools add a mark each time that they save.
-fn without_marks(mut bytes: &[u8]) -> &[u8] {
-    while let Some(rest) = bytes.strip_prefix("\u{feff}".as_bytes()) {
-        bytes = rest;
-    }
-    bytes
 }

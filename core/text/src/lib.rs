@@ -9,5 +9,5 @@
 mod encoding;
 mod line;
 
-pub use encoding::to_utf8;
+pub use encoding::decode;
 pub use line::{MAX_BYTES, clean, excerpt, is_command, one_line};

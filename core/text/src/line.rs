@@ -10,9 +10,14 @@ pub fn is_command(c: char) -> bool {
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// With no early exit, this compiles to vector instructions.
+fn is_plain_ascii(bytes: &[u8]) -> bool {
+    bytes.iter().fold(true, |so_far, byte| so_far & matches!(byte, b' '..=b'~'))
+}
+
 /// `text` as one line that a terminal only shows.
 pub fn one_line(text: &str) -> String {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+    if is_plain_ascii(text.as_bytes()) {
         return text.into();
     }
     let replace = |c| match c {
@@ -25,7 +30,9 @@ pub fn one_line(text: &str) -> String {
 
 /// A plugin's bytes as [`one_line`] of at most [`MAX_BYTES`].
 pub fn clean(bytes: &[u8]) -> String {
-    let mut text = one_line(&String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_BYTES + 3)]));
+    let start = &bytes[..bytes.len().min(MAX_BYTES + 3)];
+    let mut text =
+        str::from_utf8(start).map_or_else(|_| one_line(&String::from_utf8_lossy(start)), one_line);
     while text.len() > MAX_BYTES {
         text.pop();
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::tree::{Tree, number};
+use crate::tree::{Tree, numbers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Version {
@@ -27,7 +27,8 @@ impl Cgroups {
     pub(crate) fn find(tree: &Tree) -> Self {
         let groups = tree.read("/proc/self/cgroup").unwrap_or_default();
         let mounts = tree.read("/proc/self/mountinfo").unwrap_or_default();
-        let mounts: Vec<_> = mounts.lines().filter(|line| line.contains(" - cgroup")).collect();
+        let mounts = mounts.lines().filter(|line| line.contains(" - cgroup"));
+        let mounts: Vec<_> = mounts.filter_map(|line| line.split_once(" - ")).collect();
         // On a hybrid system, a controller that v1 holds is absent from v2.
         let find = |controller| {
             Hierarchy::find(&groups, &mounts, Some(controller))
@@ -64,29 +65,28 @@ impl Cgroups {
             Version::V1 => "memory.oom_control",
             Version::V2 => "memory.events",
         };
-        memory.folders.iter().find_map(|folder| number(&tree.read(folder.join(file))?, "oom_kill"))
+        memory
+            .folders
+            .iter()
+            .find_map(|folder| numbers(&tree.read(folder.join(file))?, ["oom_kill"])[0])
     }
 }
 
 impl Hierarchy {
     /// The v1 hierarchy that has `controller`, or for `None` the v2 hierarchy.
-    fn find(groups: &str, mounts: &[&str], controller: Option<&str>) -> Option<Self> {
+    fn find(groups: &str, mounts: &[(&str, &str)], controller: Option<&str>) -> Option<Self> {
         let names = |list: &str| list.split(',').any(|name| name == controller.unwrap_or(""));
         let group = groups.lines().find_map(|line| {
             let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
             names(controllers).then_some(Path::new(path))
         })?;
-        let candidates = mounts.iter().filter_map(|line| {
-            let (mount, filesystem) = line.split_once(" - ")?;
+        let candidates = mounts.iter().filter_map(|(mount, filesystem)| {
             let mut filesystem = filesystem.split(' ');
             let ours = match (filesystem.next()?, controller) {
                 ("cgroup", Some(_)) => names(filesystem.nth(1)?),
                 (kind, controller) => kind == "cgroup2" && controller.is_none(),
             };
-            let mut mount = mount.split(' ').skip(3).map(unescape);
-            if !ours {
-                return None;
-            }
+            let mut mount = ours.then(|| mount.split(' ').skip(3).map(unescape))?;
             let (root, point) = (mount.next()?, PathBuf::from(mount.next()?));
             // A container may be shown only its own group, under a name that it can't see.
             let below = group.strip_prefix(root).ok();
@@ -101,5 +101,8 @@ impl Hierarchy {
 
 /// `mountinfo` writes these four characters in octal.
 fn unescape(path: &str) -> String {
+    if !path.contains('\\') {
+        return path.into();
+    }
     path.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\")
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use accelport_sdk::{Error, Result};
 
 use crate::cgroup::{Cgroups, Version};
-use crate::tree::{Pseudofile, Tree, number};
+use crate::tree::{Pseudofile, Tree, numbers};
 
 const MEMINFO: &str = "/proc/meminfo";
 
@@ -62,11 +62,13 @@ impl MemoryGauge {
 
     pub(crate) fn read(&self) -> Result<Memory> {
         let info = self.meminfo.read_until(|text| text.contains("\nDirty:")).unwrap_or_default();
-        let bytes = |name| number(&info, name).map(|kib| kib.saturating_mul(1024));
-        let (total, free) = bytes("MemTotal")
-            .zip(bytes("MemAvailable").or_else(|| bytes("MemFree")))
+        let names = ["MemTotal", "MemFree", "MemAvailable", "SwapTotal", "SwapFree"];
+        let [total, unused, available, swap_total, swap_free] =
+            numbers(&info, names).map(|kib| Some(kib?.saturating_mul(1024)));
+        let (total, free) = total
+            .zip(available.or(unused))
             .ok_or_else(|| Error::failed(format!("{MEMINFO} has no MemTotal or no MemFree")))?;
-        let swap = bytes("SwapTotal").zip(bytes("SwapFree"));
+        let swap = swap_total.zip(swap_free);
         let swap = swap.map(|(total, free)| Swap { total, used: total.saturating_sub(free) });
         let mut memory = Memory { total, free, swap };
         for group in &self.groups {
@@ -128,7 +130,7 @@ impl Group {
             Version::V1 => "total_inactive_file",
             Version::V2 => "inactive_file",
         };
-        self.stat.as_ref().and_then(|stat| number(&stat.read()?, name)).unwrap_or(0)
+        self.stat.as_ref().and_then(|stat| numbers(&stat.read()?, [name])[0]).unwrap_or(0)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use accelport_sdk::Result;
 
-use crate::tree::{Tree, cpu_list, field};
+use crate::tree::{Tree, cpu_list, fields};
 
 /// Each precision, and the flags of `/proc/cpuinfo` that mean instructions for it: x86's, then Arm's.
 const PRECISION_FLAGS: [(&str, &[&str]); 4] = [
@@ -35,15 +35,17 @@ impl Model {
         let first =
             tree.open("/proc/cpuinfo").and_then(|file| file.read_until(|t| t.contains("\n\n")));
         let info = first.unwrap_or_default();
-        let (architecture, flags) = match (field(&info, "flags"), field(&info, "Features")) {
+        let [x86, arm, name] = fields(&info, ["flags", "Features", "model name"]);
+        let (architecture, flags) = match (x86, arm) {
             (Some(flags), _) => ("x86_64", flags),
             (_, Some(flags)) => ("aarch64", flags),
             _ => (std::env::consts::ARCH, ""),
         };
-        let has = |wanted: &[&str]| flags.split(' ').any(|flag| wanted.contains(&flag));
+        let flags = format!(" {flags} ");
+        let has = |wanted: &[&str]| wanted.iter().any(|flag| flags.contains(&format!(" {flag} ")));
         let extra =
             PRECISION_FLAGS.into_iter().filter(|(_, flags)| has(flags)).map(|(name, _)| name);
-        let name = field(&info, "model name").filter(|name| !name.is_empty()).map(String::from);
+        let name = name.filter(|name| !name.is_empty()).map(String::from);
         Self {
             name: name.or_else(|| arm_name(&info)).unwrap_or(format!("{architecture} processor")),
             architecture,
@@ -53,7 +55,9 @@ impl Model {
 }
 
 fn arm_name(info: &str) -> Option<String> {
-    let (maker, part) = (field(info, "CPU implementer")?, field(info, "CPU part")?);
+    let [Some(maker), Some(part)] = fields(info, ["CPU implementer", "CPU part"]) else {
+        return None;
+    };
     Some(match ARM_PARTS.iter().find(|(number, _)| maker == "0x41" && *number == part) {
         Some((_, name)) => format!("Arm {name}"),
         None => format!("aarch64 processor (implementer {maker}, part {part})"),
@@ -81,7 +85,7 @@ pub(crate) fn allowed_cpus(tree: &Tree) -> Result<Vec<u32>> {
         .open("/proc/self/status")
         .and_then(|file| file.read_until(|text| text.contains("\nMems_allowed")));
     let status = status.unwrap_or_default();
-    let mask = field(&status, "Cpus_allowed_list").and_then(cpu_list);
+    let mask = fields(&status, ["Cpus_allowed_list"])[0].and_then(cpu_list);
     match (mask, tree.line(ONLINE).and_then(|text| cpu_list(&text))) {
         (Some(mask), Some(online)) => {
             Ok(mask.into_iter().filter(|cpu| online.binary_search(cpu).is_ok()).collect())

@@ -52,7 +52,10 @@ impl Pseudofile {
         let (mut text, mut offset, mut chunk) = (String::new(), 0, [0; 4096]);
         loop {
             let len = self.0.read_at(&mut chunk, offset).ok()?;
-            text.push_str(&String::from_utf8_lossy(&chunk[..len]));
+            // The lossy way is much slower, even where nothing is lost.
+            let bytes = &chunk[..len];
+            text +=
+                &str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
             offset += len as u64;
             if len == 0 || enough(&text) {
                 return Some(text);
@@ -66,18 +69,25 @@ impl Pseudofile {
     }
 }
 
-/// What follows `name` in a file of lines such as `MemFree:   12 kB` or `oom_kill 3`.
-pub(crate) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines().find_map(|line| {
+/// What follows each of `names` in a file of lines such as `MemFree:   12 kB` or `oom_kill 3`.
+pub(crate) fn fields<'a, const N: usize>(text: &'a str, names: [&str; N]) -> [Option<&'a str>; N] {
+    let after = |line: &'a str, name: &str| {
         let rest = line.strip_prefix(name)?;
-        let value = rest.trim_start().strip_prefix(':');
-        value.or_else(|| rest.strip_prefix(' ')).map(str::trim)
-    })
+        let value = rest.trim_ascii_start().strip_prefix(':');
+        value.or_else(|| rest.strip_prefix(' ')).map(str::trim_ascii)
+    };
+    let (mut found, mut lines) = ([None; N], text.lines());
+    while let Some(line) = lines.next().filter(|_| found.contains(&None)) {
+        for (value, name) in found.iter_mut().zip(names) {
+            *value = value.or_else(|| after(line, name));
+        }
+    }
+    found
 }
 
-/// The number that starts a [`field`].
-pub(crate) fn number(text: &str, name: &str) -> Option<u64> {
-    field(text, name)?.split_whitespace().next()?.parse().ok()
+/// The number that starts each of the [`fields`].
+pub(crate) fn numbers<const N: usize>(text: &str, names: [&str; N]) -> [Option<u64>; N] {
+    fields(text, names).map(|field| field?.split_ascii_whitespace().next()?.parse().ok())
 }
 
 /// The CPUs of a list such as `0-3,8`, in order.

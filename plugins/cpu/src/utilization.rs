@@ -45,7 +45,7 @@ impl UtilizationGauge {
             if cpu.parse().is_ok_and(|cpu| self.cpus.binary_search(&cpu).is_ok()) {
                 // The fourth and fifth are idle and iowait. After the eighth come guests' ticks,
                 // which the first two already hold.
-                for (column, count) in counts.split_whitespace().take(8).enumerate() {
+                for (column, count) in counts.split_ascii_whitespace().take(8).enumerate() {
                     let count: u64 = count.parse().ok()?;
                     sum.all = sum.all.saturating_add(count);
                     sum.busy =

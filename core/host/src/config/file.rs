@@ -22,8 +22,10 @@ pub(super) enum Trust {
 }
 
 pub(super) fn apply(config: &mut Config, path: &Path, bytes: &[u8], trust: Trust) -> Result<()> {
-    let text = decode(bytes)
-        .map_err(|problem| ErrorKind::Config.because(format!("{}:{problem}", path.display())))?;
+    let text = accelport_text::decode(bytes).map_err(|(line, problem)| {
+        ErrorKind::Config.because(format!("{}:{line}: {problem}", path.display()))
+    })?;
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     // Text that is copied from a web page has spaces that TOML refuses.
     let is_pasted = text.contains(NO_BREAK_SPACE) && DeTable::parse(&text).is_err();
     let text = if is_pasted { text.replace(NO_BREAK_SPACE, " ") } else { text };
@@ -35,16 +37,6 @@ pub(super) fn apply(config: &mut Config, path: &Path, bytes: &[u8], trust: Trust
         Ok(table) => file.walk(table.get_ref(), &mut Vec::new()),
         Err(error) => Err(file.error(error.span().map_or(0, |span| span.start), error.message())),
     }
-}
-
-/// UTF-8 or UTF-16, with or without a byte-order mark. An error starts with its line.
-fn decode(bytes: &[u8]) -> Result<String, String> {
-    let bytes = accelport_text::to_utf8(bytes).map_err(|problem| format!("1: {problem}"))?;
-    let text = str::from_utf8(&bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-        format!("{line}: this is neither UTF-8 nor UTF-16; save the file as UTF-8")
-    })?;
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 struct File<'a> {

@@ -6,8 +6,6 @@ mod protocol;
 mod thread;
 mod worker;
 
-use std::path::PathBuf;
-
 use accelport_loader::linux::Child;
 use accelport_loader::{Fault, FaultKind, Reply, abi};
 
@@ -61,8 +59,7 @@ impl Prober {
     /// first call tries again and reports it.
     pub(crate) fn warm_up(&mut self) {
         if self.host.config.values.isolation != Some(Isolation::None) {
-            let spawn = |program: PathBuf| Child::spawn(&program, protocol::ARGUMENT, &[]).ok();
-            self.spare = helper::find(&self.host.config).and_then(spawn);
+            self.spare = self.spawn().ok().flatten();
         }
     }
 
@@ -117,6 +114,22 @@ impl Prober {
         Ok(answer)
     }
 
+    /// A fresh helper, or `None` if there is no program to be one.
+    fn spawn(&self) -> Result<Option<Child>, Fault> {
+        let program = helper::find(&self.host.config);
+        let spawned = program.map(|program| Child::spawn(&program, protocol::ARGUMENT, &[]));
+        spawned.transpose().map_err(|fault| self.name_helper(fault))
+    }
+
+    fn name_helper(&self, fault: Fault) -> Fault {
+        match (fault.kind, helper::find(&self.host.config)) {
+            (FaultKind::BadHelper, Some(program)) => {
+                fault.kind.because(format!("the helper {} {fault}", program.display()))
+            }
+            _ => fault,
+        }
+    }
+
     /// The child's answer, or `None` if there is no helper.
     ///
     /// Starting a process is most of a selection's cost, so backends that turn out to have nothing
@@ -127,20 +140,9 @@ impl Prober {
         let used = self.child.take().filter(|child| is_free && !child.is_inherited());
         let is_shared = used.is_some() && !is_tenant;
         self.tenant = None;
-        let name_helper = |fault: Fault| match (fault.kind, helper::find(&self.host.config)) {
-            (FaultKind::BadHelper, Some(program)) => {
-                fault.kind.because(format!("the helper {} {fault}", program.display()))
-            }
-            _ => fault,
-        };
-        let mut child = match used.or_else(|| self.spare.take()) {
-            Some(child) => child,
-            None => match helper::find(&self.host.config) {
-                Some(program) => {
-                    Child::spawn(&program, protocol::ARGUMENT, &[]).map_err(name_helper)?
-                }
-                None => return Ok(None),
-            },
+        let ready = used.or_else(|| self.spare.take());
+        let Some(mut child) = ready.map_or_else(|| self.spawn(), |child| Ok(Some(child)))? else {
+            return Ok(None);
         };
         let mut question = Question::new(backend, call.clone());
         if let Call::Probe { flags } = &mut question.call {
@@ -152,7 +154,7 @@ impl Prober {
             Err(Fault { kind: FaultKind::Crashed, .. }) if is_shared => {
                 return self.in_child(backend, call);
             }
-            answer => answer.map_err(name_helper)?,
+            answer => answer.map_err(|fault| self.name_helper(fault))?,
         };
         let has_nothing = match &answer.result {
             Ok(reply) => matches!(call, Call::Probe { .. }) && reply.devices.is_empty(),

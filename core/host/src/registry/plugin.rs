@@ -159,6 +159,7 @@ impl Serialize for Plugin {
         map.serialize_entry("status", &self.status)?;
         map.serialize_entry("reason", self.reason())?;
         map.serialize_entry("vendor", &self.vendor())?;
+        map.serialize_entry("torch_device", &self.torch_device())?;
         map.serialize_entry("simulated", &self.is_simulated())?;
         map.end()
     }

@@ -158,10 +158,11 @@ fn posix_spawn(
                 target,
             ));
         }
-        // The helper starts with no signal blocked and SIGCHLD not ignored, whatever its parent has.
+        // The helper starts with no signal blocked or ignored, whatever its parent has. Naming
+        // them all also spares glibc from asking after each.
         libc::sigemptyset(signals.as_mut_ptr());
         libc::posix_spawnattr_setsigmask(attributes, signals.as_ptr());
-        libc::sigaddset(signals.as_mut_ptr(), libc::SIGCHLD);
+        libc::sigfillset(signals.as_mut_ptr());
         libc::posix_spawnattr_setsigdefault(attributes, signals.as_ptr());
         let flags = libc::POSIX_SPAWN_SETPGROUP
             | libc::POSIX_SPAWN_SETSIGMASK

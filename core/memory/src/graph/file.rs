@@ -46,7 +46,8 @@ pub(super) struct OpEntry<'a> {
 }
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Graph> {
-    let bytes = accelport_text::to_utf8(bytes).map_err(Error::new)?;
+    let text = accelport_text::decode(bytes)
+        .map_err(|(line, problem)| Error::new(format!("line {line}: {problem}")))?;
     let (mut builder, mut unknown) = (Builder::default(), BTreeSet::new());
     let mut note = |path: serde_ignored::Path<'_>| match path {
         serde_ignored::Path::Map { key, .. }
@@ -59,7 +60,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Graph> {
         _ => {}
     };
     let mut read = |only_ops| {
-        let mut json = serde_json::Deserializer::from_slice(&bytes);
+        let mut json = serde_json::Deserializer::from_str(&text);
         let document = Document { builder: &mut builder, only_ops };
         let result =
             serde_ignored::Deserializer::new(&mut json, &mut note).deserialize_map(document);

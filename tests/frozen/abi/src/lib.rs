@@ -14,6 +14,7 @@ mod accelerator;
 mod builtin;
 pub mod key;
 #[cfg(feature = "layout")]
+#[doc(hidden)]
 pub mod layout;
 mod memory;
 mod root;
@@ -27,4 +28,6 @@ pub use memory::*;
 pub use root::*;
 pub use sink::*;
 pub use status::*;
-pub use value::{LentValue, Value};
+#[doc(hidden)]
+pub use value::LentValue;
+pub use value::Value;

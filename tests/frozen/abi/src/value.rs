@@ -78,6 +78,16 @@ impl Value {
         }
     }
 
+    /// Whether it holds no float that is infinite or not a number.
+    #[doc(hidden)]
+    pub fn is_finite(&self) -> bool {
+        match self {
+            Self::Float(float) => float.is_finite(),
+            Self::Floats(floats) => floats.iter().all(|float| float.is_finite()),
+            _ => true,
+        }
+    }
+
     fn is_empty_list(&self) -> bool {
         self.lend().get().len == 0
     }

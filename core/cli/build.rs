@@ -15,6 +15,8 @@ fn collect(path: PathBuf, files: &mut Vec<PathBuf>) -> io::Result<()> {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
+    // With its own copy of the unwinder, each start has one library fewer to load.
+    println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..");
     let mut files = Vec::new();
     println!("cargo::rerun-if-changed=build.rs");

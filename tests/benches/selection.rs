@@ -10,7 +10,7 @@ use accelport_loader::abi::{Handle, Sink, Text, ValueRef};
 use accelport_loader::{Instance, OpenDevice, Plugin, Record};
 use accelport_sdk::{Backend, Options};
 use accelport_tests::measure::{Scorecard, side_by_side};
-use accelport_tests::{Sandbox, built, run};
+use accelport_tests::{Sandbox, built, compile, run};
 
 fn main() -> ExitCode {
     let mut card = Scorecard::default();
@@ -41,11 +41,24 @@ fn cold_start(card: &mut Scorecard) {
         .args(["-O", "-Cstrip=symbols", "empty.rs"])
         .current_dir(sandbox.path("")))
     .success();
-    let empty = sandbox.command(sandbox.path("empty"));
-    let [empty, ours] = side_by_side(1000, [&mut runner(empty), &mut runner(select(&sandbox))]);
+    compile(
+        "tests/benches/floor.c",
+        &sandbox.path("floor"),
+        &["-O2", &format!("-DPLUGINS={:?}", built(""))],
+    );
+    let [mut empty, mut floor] =
+        ["empty", "floor"].map(|name| runner(sandbox.command(sandbox.path(name))));
+    let [empty, floor, ours] =
+        side_by_side(1000, [&mut empty, &mut floor, &mut runner(select(&sandbox))]);
     let what =
         format!("x an empty Rust program: `select` ({:.2} ms, {:.2} ms)", ours * 1e3, empty * 1e3);
     card.at_most(4.0, ours / empty, &what);
+    card.aim(2.5, ours / empty, "the same");
+    card.aim(
+        2.5,
+        floor / empty,
+        "x an empty Rust program: C that only starts itself and loads the same files",
+    );
 
     let timed = sandbox.shell("command time -f %M $ACCELPORT select").success();
     let kib: f64 = timed.stderr.lines().last().unwrap().parse().unwrap();

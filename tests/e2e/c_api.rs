@@ -2,11 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::process::Command;
 
-use accelport_tests::{Run, Sandbox, built, installed, need, repository};
+use accelport_tests::{Run, Sandbox, built, installed, need, repository, run};
 
-use crate::install::install;
 use crate::valgrind::VALGRIND;
+
+/// Installs the files under test into the sandbox's `stage/opt/ap`.
+fn install(sandbox: &Sandbox) {
+    let mut make = Command::new("make");
+    make.current_dir(repository("")).args(["--old-file=build", "install", "PREFIX=/opt/ap"]);
+    make.arg(format!("DESTDIR={}", sandbox.path("stage").display()));
+    run(make.arg(format!("BUILT={}", built("").display()))).success();
+}
 
 fn build_and_run(source: &str, config: &str) -> Option<Run> {
     installed("/usr/bin/pkg-config").and(installed(VALGRIND[0]))?;

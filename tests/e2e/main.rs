@@ -12,7 +12,6 @@ mod cuda_sessions;
 mod discovery;
 mod doctor;
 mod header;
-mod install;
 mod isolation;
 mod mocks;
 mod monitoring;

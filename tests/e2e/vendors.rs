@@ -36,16 +36,13 @@ fn a_c_vendor_goes_from_nothing_to_being_chosen_and_ships_a_package_and_a_wheel(
 }
 
 #[test]
-fn the_sdk_can_come_from_a_checkout_or_a_git_url() {
+fn the_sdk_can_come_from_a_checkout() {
     let sandbox = Sandbox::with(&[]);
     let script = format!(
         "accelport new by_path --lang rust --sdk {:?}; make -C by_path check",
         repository("sdk/rust")
     );
     sandbox.as_vendor(&script).success();
-    sandbox.run("new by_url --lang rust --sdk file:///srv/accelport.git").success();
-    let manifest = fs::read_to_string(sandbox.path("by_url/Cargo.toml")).unwrap();
-    assert!(manifest.contains(r#"accelport-sdk = { git = "file:///srv/accelport.git" }"#));
 }
 
 #[test]

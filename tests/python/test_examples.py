@@ -24,7 +24,7 @@ def test_the_loss_falls(command, mock):
 
 
 def test_the_hardware_check_goes_as_far_as_the_fake_driver_does(fake_driver, tmp_path):
-    run("make", "-C", REPOSITORY, "--old-file=setup", "--old-file=wheel", "hardware-check")
+    run("make", "-C", REPOSITORY, "--old-file=wheel", "hardware-check")
     archive = TARGET / "accelport-hardware-check.tar.gz"
     assert archive.stat().st_size < 30 << 20
     run("tar", "xf", archive)

@@ -41,6 +41,11 @@ impl Scorecard {
         self.row(figure >= target, &format!("at least {target}"), figure, what);
     }
 
+    /// Prints a figure beside an aim that goes past its target. Missing an aim fails nothing.
+    pub fn aim(&self, most: f64, figure: f64, what: &str) {
+        Self::default().row(figure <= most, &format!("aim {most}"), figure, what);
+    }
+
     fn row(&mut self, met: bool, target: &str, figure: f64, what: &str) {
         self.missed |= !met;
         println!("{:6} {figure:8.2}  {target:13} {what}", if met { "ok" } else { "MISSED" });

@@ -35,7 +35,9 @@ for module, file, sources in [
     ("accelport.torch", "torch/__init__.py", "torch/_*.py"),
     ("accelport.lightning", "lightning.py", "lightning.py"),
 ]:
-    assignments = [it for it in ast.parse((PACKAGE / file).read_text()).body if hasattr(it, "targets")]
+    assignments = [
+        it for it in ast.parse((PACKAGE / file).read_text()).body if hasattr(it, "targets")
+    ]
     [exported] = [ast.literal_eval(it.value) for it in assignments if it.targets[0].id == "__all__"]
     own = [name for name in definitions([PACKAGE / file]) if not name.startswith("_")]
     known = definitions(path for path in PACKAGE.glob(sources) if path.is_file())

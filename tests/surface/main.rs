@@ -3,6 +3,8 @@
 //! A line that is gone or changed fails its test. So does a new one, until `make surface` adds it;
 //! that never takes a line out.
 
+#[path = "../frozen/sdk.rs"]
+mod frozen_sdk;
 mod program;
 
 use std::collections::BTreeSet;
@@ -48,7 +50,7 @@ fn the_rust_crates_keep_their_items() {
     hold("rust", items.filter_map(as_promised));
 }
 
-/// An item with its types' short names, since a module of `std` may move. `None` if a trait's own
+/// An item with its types' short names, since a private module may move. `None` if a trait's own
 /// line says it all, or if it is no promise.
 fn as_promised(item: String) -> Option<String> {
     let is_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | ':');
@@ -56,6 +58,14 @@ fn as_promised(item: String) -> Option<String> {
         Some(("core" | "alloc" | "std" | "serde_core", rest)) => {
             rest.rsplit("::").next().unwrap().into()
         }
+        Some((owner, rest)) if !rest.starts_with("key::") => match rest.split_once("::") {
+            Some((module, name))
+                if module.starts_with(char::is_lowercase) && module != "memory" =>
+            {
+                format!("{owner}::{name}")
+            }
+            _ => piece.to_owned(),
+        },
         _ => piece.to_owned(),
     };
     let item: String = item.split_inclusive(|c| !is_name(c)).map(shorten).collect();
@@ -72,6 +82,11 @@ fn as_promised(item: String) -> Option<String> {
     let incidental =
         ["Freeze", "Unpin", "UnwindSafe", "StructuralPartialEq", "Drop for", "abi_stable::", " !"];
     (!of_traits.iter().chain(&incidental).any(|word| item.contains(word))).then_some(item)
+}
+
+#[test]
+fn a_backend_with_only_the_first_releases_required_items_still_conforms() {
+    accelport_conformance::Kit::for_builtin(&frozen_sdk::PLUGIN).run().assert_passed();
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -25,7 +26,19 @@ pub(crate) struct Args {
     pub(crate) common: Common,
 }
 
-#[derive(Debug, clap::Args)]
+impl Args {
+    /// Exits on bad usage. A plain `select` is what job scripts run on every rank, and building
+    /// the parser would be a twentieth of its time.
+    pub(crate) fn read() -> Self {
+        if !env::args_os().skip(1).eq(["select"]) {
+            return Self::parse();
+        }
+        let command = Some(Command::Select(Choice::default()));
+        Self { command, choice: Choice::default(), common: Common::default() }
+    }
+}
+
+#[derive(Debug, Default, clap::Args)]
 pub(crate) struct Common {
     /// Print JSON
     #[arg(long, global = true)]
@@ -197,7 +210,7 @@ pub(crate) enum Language {
     C,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub(crate) struct Choice {
     /// Use this backend, with no fallback
     #[arg(long, value_name = "NAME")]

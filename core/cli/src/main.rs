@@ -11,17 +11,9 @@ mod output;
 
 use std::ffi::c_int;
 
-use clap::Parser;
-
 // Built in, so that `cargo install` gives a whole program. Plugin files come first.
 accelport::builtin!(accelport_cuda::PLUGIN);
 accelport_mock::for_each!(accelport::builtin);
-
-// With its own copy of the unwinder, each start has one library fewer to load.
-#[allow(unsafe_code)]
-#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
-// SAFETY: it declares nothing.
-unsafe extern "C" {}
 
 #[allow(unsafe_code)]
 // SAFETY: with `no_main`, nothing else has this name. glibc gives `std` the arguments by itself.
@@ -30,5 +22,5 @@ extern "C" fn main() -> c_int {
     accelport::__private::prepare_streams();
     accelport::helper_main();
     accelport_conformance::helper_main();
-    commands::run(args::Args::parse()).map_or_else(failure::Failure::report, |()| 0)
+    commands::run(args::Args::read()).map_or_else(failure::Failure::report, |()| 0)
 }

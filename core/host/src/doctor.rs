@@ -58,6 +58,14 @@ impl Finding {
 }
 
 /// The findings, and with them everything that a bug report needs.
+///
+/// ```
+/// let host = accelport::Host::new(accelport::Config::load()?);
+/// for finding in host.doctor(std::time::Duration::from_secs(60))?.findings() {
+///     println!("{}: {}", finding.severity(), finding.message());
+/// }
+/// # Ok::<(), accelport::Error>(())
+/// ```
 #[derive(Clone, Debug, Serialize)]
 pub struct Diagnosis {
     fit: bool,

@@ -14,6 +14,19 @@ use crate::{ChainEntry, Config, ErrorKind, Monitor, Plugin, Query, Result, Selec
 /// A config, and the plugins that it finds. Hosts share no state, so a process may have several.
 ///
 /// The folders are searched once, on first use. Every selection probes afresh.
+///
+/// ```
+/// use accelport::{Config, Host, Query};
+///
+/// let mut config = Config::load()?;
+/// config.set("priority", "tpu, cpu")?;
+/// let selection = Host::new(config).select(&Query::new())?;
+/// for entry in selection.chain() {
+///     println!("{}: {} ({})", entry.backend(), entry.outcome(), entry.reason());
+/// }
+/// assert_eq!(selection.chain().len(), 2);
+/// # Ok::<(), accelport::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Host {
     pub(crate) config: Arc<Config>,

@@ -5,6 +5,13 @@ use crate::{Device, Result, Stats};
 
 /// Calls drivers in a child process, under the probe's deadline. The child lives as long as this
 /// does, and is replaced if it crashes or hangs. It serves one backend at a time.
+///
+/// ```
+/// let host = accelport::Host::new(accelport::Config::load()?);
+/// let (selection, mut monitor) = (host.select(&accelport::Query::new())?, host.monitor());
+/// assert!(monitor.stats(&selection.devices()[0])?.memory_total_bytes() > Some(0));
+/// # Ok::<(), accelport::Error>(())
+/// ```
 pub struct Monitor(Prober);
 
 impl Monitor {

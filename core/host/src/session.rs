@@ -10,6 +10,15 @@ use crate::{Current, Device, ErrorKind, Pool, Result};
 /// One setup of a device. Dropping it tears the device down, and logs any failure.
 ///
 /// In a process forked from the one that made it, its methods fail and dropping it does nothing.
+///
+/// ```
+/// let session = accelport::select()?.devices()[0].setup()?;
+/// let current = session.enter()?;
+/// assert_eq!(accelport::current_device().as_ref(), Some(session.device()));
+/// current.leave()?;
+/// session.teardown()?;
+/// # Ok::<(), accelport::Error>(())
+/// ```
 pub struct Session {
     device: Device,
     pool: Owned,

@@ -122,8 +122,7 @@ impl<S> Blocks<S> {
     /// Removes the segments that are wholly free.
     pub fn trim(&mut self) -> Vec<S> {
         let is_whole = |&id: &u32| (self.blocks[id].before, self.blocks[id].after) == (NONE, NONE);
-        let whole: Vec<_> =
-            self.free.iter().flat_map(Shelf::numbers).filter(is_whole).collect();
+        let whole: Vec<_> = self.free.iter().flat_map(Shelf::numbers).filter(is_whole).collect();
         let remove = |id| {
             let Block { size, segment, .. } = self.blocks[id];
             self.unshelve(id);
@@ -138,7 +137,8 @@ impl<S> Blocks<S> {
     /// A block's segment, and its offset there.
     pub fn locate(&self, BlockId(id): BlockId) -> (&S, u64) {
         let Block { segment, place, .. } = self.blocks[id];
-        let (segment, start) = self.segments[segment].as_ref().expect("a segment outlives its blocks");
+        let (segment, start) =
+            self.segments[segment].as_ref().expect("a segment outlives its blocks");
         (segment, (place - start) * GRAIN)
     }
 

@@ -22,6 +22,17 @@ use crate::{Device, Error, ErrorKind, Result, format_size};
 /// **Streams.** A dropped buffer's memory can be handed out again at once. So keep a buffer until
 /// the work that your framework has queued on it is done; [`Session::synchronize`](crate::Session::synchronize)
 /// waits for that. The pool's own copies have always finished when they return.
+///
+/// ```
+/// let session = accelport::select()?.devices()[0].setup()?;
+/// let pool = session.pool()?;
+/// let mut buffer = pool.allocate(1000)?;
+/// buffer.write(0, b"weights")?;
+/// assert_eq!((pool.live_bytes(), pool.reserved_bytes()), (1024, 2 << 20));
+/// drop(buffer);
+/// assert_eq!(pool.trim()?, 2 << 20);
+/// # Ok::<(), accelport::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Pool(Arc<Shared>);
 

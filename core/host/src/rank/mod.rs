@@ -19,6 +19,13 @@ use crate::{Device, ErrorKind, Host, Query, Result, Selection};
 static UNPINNED: OnceLock<Machine> = OnceLock::new();
 
 /// A rank's device and CPUs. Making one changes nothing; [`apply`](Self::apply) does.
+///
+/// ```
+/// let binding = accelport::rank()?;
+/// binding.apply()?;
+/// println!("rank {} has {}, and {} threads", binding.rank(), binding.device(), binding.threads());
+/// # Ok::<(), accelport::Error>(())
+/// ```
 #[derive(Clone, Debug, Serialize)]
 pub struct Binding {
     launcher: Launcher,

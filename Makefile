@@ -9,6 +9,7 @@ ROOT = $(DESTDIR)$(PREFIX)
 DIST := accelport-$(VERSION)-$(shell uname -m)-linux
 CANDLE := --manifest-path examples/candle/Cargo.toml
 CUBECL := --manifest-path tests/benches/cubecl/Cargo.toml
+EXAMPLES := $(wildcard examples/*/*.rs examples/*/*.c* examples/*/*.py)
 CHECK := accelport-hardware-check
 HAS_CARGO := $(shell command -v $(CARGO))
 
@@ -36,8 +37,8 @@ install: $(if $(HAS_CARGO)$(if $(wildcard $(BUILT)/accelport),,unbuilt),build)
 	install -D -m 644 -t "$(ROOT)/lib" $(BUILT)/libaccelport.so
 	install -D -m 644 -t "$(ROOT)/lib/accelport" $(BUILT)/libaccelport_plugin_*.so
 	install -D -m 644 -t "$(ROOT)/include" core/capi/accelport.h sdk/c/accelport_plugin.h
-	install -D -m 644 -t "$(ROOT)/share/doc/accelport" README.md LICENSE-*
-	install -D -m 644 -t "$(ROOT)/share/doc/accelport/docs" docs/*.md
+	install -D -m 644 -t "$(ROOT)/share/doc/accelport" *.md LICENSE-*
+	cp --parents -t "$(ROOT)/share/doc/accelport" docs/*.md $(EXAMPLES)
 	install -d "$(ROOT)/lib/pkgconfig"
 	sed 's/@VERSION@/$(VERSION)/' core/capi/accelport.pc.in >"$(ROOT)/lib/pkgconfig/accelport.pc"
 	$(call generate,man,man/man1/accelport.1)

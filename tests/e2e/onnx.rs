@@ -1,7 +1,8 @@
 //! The planner, on ONNX models.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
+use std::path::Path;
 
 use accelport::memory::{Dims, Graph};
 use accelport_tests::{Sandbox, fetched, need, repository, run};
@@ -93,17 +94,23 @@ fn exported_models_plan_and_damaged_ones_are_refused() {
     assert!(refused.count() > whole.len());
 }
 
-#[test]
-fn each_of_onnxs_own_op_tests_gets_the_right_shapes_or_is_marked_inexact() {
-    let folder = need!(fetched("onnx_cases"));
+/// Compares each model in `folder` with its entry in `expected.json`, where an empty one must be
+/// refused. It returns how many were right, and the ops that made any plan inexact.
+fn compare_outputs(folder: &Path) -> (usize, BTreeSet<String>) {
     let cases: HashMap<String, HashMap<String, Value>> =
         serde_json::from_slice(&fs::read(folder.join("expected.json")).unwrap()).unwrap();
-    let (mut right, mut wrong) = (0, Vec::new());
+    let (mut right, mut wrong, mut blamed) = (0, Vec::new(), BTreeSet::new());
     for (name, outputs) in &cases {
         let loaded = Graph::load(folder.join(format!("{name}.onnx")));
-        match loaded.and_then(|graph| Ok((graph.plan(&Dims::new())?.is_exact(), graph))) {
-            Ok((false, _)) => {}
-            Ok((true, graph)) => {
+        match loaded.and_then(|graph| Ok((graph.plan(&Dims::new())?, graph))) {
+            Ok(_) if outputs.is_empty() => wrong.push(format!("{name} is not refused")),
+            Ok((plan, _)) if !plan.is_exact() => {
+                let mut words = plan.inexact()[0].split([' ', '.', '\'']);
+                blamed.insert(
+                    words.find(|word| word.starts_with(char::is_uppercase)).unwrap().into(),
+                );
+            }
+            Ok((_, graph)) => {
                 let shapes = graph.onnx_shapes(&Dims::new()).unwrap();
                 let ours = shapes.iter().filter(|it| outputs.contains_key(it.0));
                 // NumPy's name for this type has a suffix that ONNX's lacks.
@@ -114,18 +121,38 @@ fn each_of_onnxs_own_op_tests_gets_the_right_shapes_or_is_marked_inexact() {
                     ours => wrong.push(format!("{name}: {ours:?}, not {outputs:?}")),
                 }
             }
+            Err(_) if outputs.is_empty() => right += 1,
             // Strings and optional inputs have no size to plan with.
             Err(error)
                 if ["no fixed size", "not a tensor"]
                     .iter()
                     .any(|it| error.to_string().contains(it)) => {}
-            Err(error) => wrong.push(error.to_string()),
+            Err(error) => wrong.push(format!("{name}: {error}")),
         }
     }
-    assert!(
-        wrong.is_empty() && right >= 1000,
-        "{right} of {} are right\n{}",
-        cases.len(),
-        wrong.join("\n")
-    );
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    (right, blamed)
+}
+
+#[test]
+fn each_of_onnxs_own_op_tests_gets_the_right_shapes_or_is_marked_inexact() {
+    let (right, blamed) = compare_outputs(&need!(fetched("onnx_cases")));
+    let beyond = "Adagrad Adam AffineGrid ArrayFeatureExtractor Attention Bernoulli Binarizer \
+        BitCast BlackmanWindow CausalConvWithState CenterCropPad Col2Im Compress CumProd \
+        DFT DeformConv DequantizePacked Det FlexAttention GeGLU GroupedMatMul \
+        HammingWindow HannWindow If ImageDecoder LinearAttention LogCumSumExp Loop \
+        MaxUnpool MeanVarianceNormalization MelWeightMatrix Momentum \
+        NegativeLogLikelihoodLoss NonMaxSuppression NonZero OptionalGetElement \
+        OptionalHasElement Pack QLinearConv QLinearMatMul Range ReverseSequence RoiAlign \
+        STFT Scan Scatter SoftmaxCrossEntropyLoss SpaceToDepth SwiGLU TensorScatter \
+        TfIdfVectorizer TreeEnsemble Unique Unpack";
+    assert_eq!((right, Vec::from_iter(blamed).join(" ").as_str()), (1040, beyond));
+}
+
+#[test]
+fn huge_and_odd_models_get_the_right_shapes_and_impossible_ones_are_refused() {
+    let sandbox = Sandbox::with(&[]);
+    let mut python = sandbox.command(need!(fetched("venv/bin/python")));
+    run(python.arg(repository("tests/data/make_onnx_corners.py"))).success();
+    assert_eq!(compare_outputs(&sandbox.path("")), (18, BTreeSet::new()));
 }

@@ -58,14 +58,16 @@ fn as_promised(item: String) -> Option<String> {
         Some(("core" | "alloc" | "std" | "serde_core", rest)) => {
             rest.rsplit("::").next().unwrap().into()
         }
-        Some((owner, rest)) if !rest.starts_with("key::") => match rest.split_once("::") {
-            Some((module, name))
-                if module.starts_with(char::is_lowercase) && module != "memory" =>
-            {
-                format!("{owner}::{name}")
+        Some((owner, rest)) if !rest.starts_with("key::") && owner != "accelport_mock" => {
+            match rest.split_once("::") {
+                Some((module, name))
+                    if module.starts_with(char::is_lowercase) && module != "memory" =>
+                {
+                    format!("{owner}::{name}")
+                }
+                _ => piece.to_owned(),
             }
-            _ => piece.to_owned(),
-        },
+        }
         _ => piece.to_owned(),
     };
     let item: String = item.split_inclusive(|c| !is_name(c)).map(shorten).collect();
@@ -79,8 +81,18 @@ fn as_promised(item: String) -> Option<String> {
         "::drop(",
         "::from(",
     ];
-    let incidental =
-        ["Freeze", "Unpin", "UnwindSafe", "StructuralPartialEq", "Drop for", "abi_stable::", " !"];
+    let incidental = [
+        "Freeze",
+        "Unpin",
+        "UnwindSafe",
+        "StructuralPartialEq",
+        "Drop for",
+        "abi_stable::",
+        "IsNonZeroType",
+        "StaticEquivalent",
+        "::LAYOUT",
+        " !",
+    ];
     (!of_traits.iter().chain(&incidental).any(|word| item.contains(word))).then_some(item)
 }
 

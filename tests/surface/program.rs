@@ -88,6 +88,32 @@ fn the_program_keeps_its_json_fields() {
 }
 
 #[test]
+fn the_cpu_backend_keeps_its_keys() {
+    let sandbox = Sandbox::with(&["cpu"]).config("backend.cpu.options.root = '.'");
+    for (path, text) in [
+        ("proc/meminfo", "MemTotal: 64 kB\nMemFree: 32 kB\nSwapTotal: 8 kB\nSwapFree: 8 kB\n"),
+        ("proc/self/cgroup", "0::/\n"),
+        ("proc/self/mountinfo", "1 0 0:1 / /cgroup rw - cgroup2 none rw\n"),
+        ("cgroup/cpu.max", "50000 100000\n"),
+        ("cgroup/memory.max", "32768\n"),
+        ("cgroup/memory.events", "oom_kill 0\n"),
+        ("sys/devices/system/cpu/online", "0\n"),
+        ("sys/devices/system/cpu/cpu0/topology/thread_siblings_list", "0\n"),
+        ("sys/devices/system/node/online", "0\n"),
+        ("sys/devices/system/node/node0/cpulist", "0\n"),
+    ] {
+        sandbox.write(path, text);
+    }
+    let (doctor, stats) =
+        (sandbox.run("doctor --json").entry("cpu"), sandbox.run("stats --json").json());
+    hold(
+        "cpu",
+        [fields("device", &doctor["devices"][0]), fields("stats", &stats["devices"][0]["stats"])]
+            .concat(),
+    );
+}
+
+#[test]
 fn the_program_keeps_its_metrics_and_the_variables_that_it_exports() {
     let sandbox = need!(on_fakes());
     let metrics = sandbox.run("stats --format prometheus").success().stdout;

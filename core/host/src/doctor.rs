@@ -193,7 +193,7 @@ impl Doctor {
             Outcome::TimedOut => Some((
                 Severity::Fail,
                 "backend",
-                "read the kernel log and reboot; if it is only slow, raise probe_timeout",
+                "read the kernel log and reboot; if it is only slow, raise probe_timeout or --timeout",
             )),
             _ if outcome.is_broken() => Some((
                 Severity::Fail,

@@ -149,10 +149,15 @@ unsafe fn check_layouts(layout_of: LayoutOf) -> Result<(), Fault> {
     let theirs = unsafe { layout_of(layout::FIRST_TABLES.as_ptr()).as_ref() };
     let Some((ours, theirs)) = layout::of(layout::FIRST_TABLES).zip(theirs) else { return Ok(()) };
     let Err(report) = check_layout_compatibility(ours, theirs).into_result() else { return Ok(()) };
-    // The report runs to pages. The path of fields in it says where the difference is.
+    // The report runs to pages. Each finding in it starts with a path of fields.
     let report = report.to_string();
-    let path = report.lines().skip_while(|line| !line.contains("inside:"));
-    let mut fields = path.filter_map(|line| line.trim().strip_prefix("field_name:")).map(str::trim);
+    let paths = report.split("inside:").skip(1).map(|finding| {
+        let lines = finding.lines().take_while(|line| !line.starts_with("Layout of"));
+        Vec::from_iter(
+            lines.filter_map(|line| Some(line.trim().strip_prefix("field_name:")?.trim())),
+        )
+    });
+    let mut fields = paths.max_by_key(Vec::len).unwrap_or_default().into_iter();
     let table = match fields.next() {
         Some(table @ ("accelerator" | "memory")) => format!("{table}.1"),
         _ => "root".into(),

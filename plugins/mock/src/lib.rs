@@ -27,6 +27,7 @@ pub use profiles::{dipu, mlu, mps, musa, npu, tpu};
 pub use simulation::{Buffer, Device, Mock};
 
 /// Calls a macro with each mock's `PLUGIN`: `for_each!(accelport::builtin)` links them all in.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! for_each {
     ($register:path) => {

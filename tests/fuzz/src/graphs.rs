@@ -31,7 +31,13 @@ fn check_plans(graph: &Graph) -> Option<()> {
     // Only a small share of the inputs pay for a search.
     if graph.batch_dim().is_some() && three.peak_bytes().is_multiple_of(7) {
         let best = plainly(graph.max_batch(MEMORY, &dims))?.unwrap_or(0);
-        let fits = |batch| plan(batch).is_some_and(|plan| plan.reserved_bytes() <= MEMORY);
+        let fits = |batch| match graph.plan(&dims.clone().batch(batch)) {
+            Ok(plan) => plan.reserved_bytes() <= MEMORY,
+            Err(error) => {
+                assert!(error.to_string().contains("too large to count"), "{batch}: {error}");
+                false
+            }
+        };
         assert!(best == 0 || fits(best), "{best} doesn't fit");
         assert!(best == 1 << 40 || !fits(best + 1), "{best} is not the largest");
     }

@@ -28,7 +28,9 @@ pub(crate) fn question(bytes: &[u8]) -> bool {
     if ["fault", "root"].iter().any(|word| String::from_utf8_lossy(bytes).contains(word)) {
         return false;
     }
-    let answer = accelport::__private::Responder::default().respond(bytes);
+    // A built-in is named by its whole manifest, which has this release's version.
+    let question = String::from_utf8_lossy(bytes).replace("@VERSION@", env!("CARGO_PKG_VERSION"));
+    let answer = accelport::__private::Responder::default().respond(question.as_bytes());
     let result = &serde_json::from_slice::<serde_json::Value>(&answer).unwrap()["result"];
     assert!(result["Ok"].is_object() != result["Err"]["message"].is_string());
     result["Ok"].is_object()

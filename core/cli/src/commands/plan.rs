@@ -22,10 +22,13 @@ struct Report {
 
 pub(super) fn run(host: &Host, args: &PlanArgs, json: bool) -> Result {
     // The ONNX importer turns a panic in shape inference into an error, which says all there is to say.
-    panic::set_hook(Box::new(|_| {}));
-    let report = compute(host, args);
-    drop(panic::take_hook());
-    let report = report?;
+    let show = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if !panic.location().is_some_and(|place| place.file().contains("rten-")) {
+            show(panic);
+        }
+    }));
+    let report = compute(host, args)?;
     if let Some(path) = &args.svg {
         let picture =
             chart::svg(&report.plan, report.memory_bytes, &args.file.display().to_string());

@@ -13,7 +13,7 @@ use std::path::Path;
 pub(crate) use self::schedule::{Schedule, Scheduler};
 use self::size::Size;
 #[cfg(feature = "onnx")]
-pub(crate) use self::size::bits_of;
+pub(crate) use self::size::{Symbols, bits_of};
 use crate::{Error, Result};
 
 pub(crate) const MAX_BYTES: u64 = 2 << 30;
@@ -146,6 +146,9 @@ impl Graph {
             let known =
                 if self.symbols.is_empty() { "none".into() } else { self.symbols.join(", ") };
             return Err(Error::new(format!("the graph has no dimension `{name}`; it has {known}")));
+        }
+        if self.batch.is_some() && dims.batch == Some(0) {
+            return Err(Error::new("a batch has at least 1 sample"));
         }
         let mut values: Vec<_> =
             self.symbols.iter().map(|name| dims.named.get(name).copied()).collect();

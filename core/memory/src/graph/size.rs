@@ -64,10 +64,10 @@ fn count(value: &Value) -> Result<u64> {
 
 /// The named dimensions, which reading each size adds to.
 #[derive(Default)]
-pub(super) struct Symbols(pub(super) Vec<String>);
+pub(crate) struct Symbols(pub(crate) Vec<String>);
 
 impl Symbols {
-    fn number(&mut self, name: &str) -> Result<u32> {
+    pub(crate) fn number(&mut self, name: &str) -> Result<u32> {
         if let Some(place) = self.0.iter().position(|known| known == name) {
             return Ok(place as u32);
         }

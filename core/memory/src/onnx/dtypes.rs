@@ -56,9 +56,11 @@ pub(super) fn is_integer(dtype: i32) -> bool {
 
 pub(super) fn of_output(node: &Node, inputs: &[Option<&Known>], output: usize) -> i32 {
     let input = |place: usize| inputs.get(place).copied().flatten().map(|input| input.dtype);
-    let given = |name| node.int(name).map(|dtype| dtype.try_into().unwrap_or(0));
+    let given = |name| {
+        node.int(name).filter(|&dtype| dtype != 0).map(|dtype| dtype.try_into().unwrap_or(0))
+    };
     let dtype = match (node.op.as_str(), output) {
-        ("Cast", _) => given("to"),
+        ("Cast", _) => given("to").or(Some(0)),
         ("Shape" | "Size" | "ArgMax" | "ArgMin" | "NonZero" | "NonMaxSuppression", _)
         | ("TopK", 1) => Some(INT64),
         (
@@ -66,7 +68,8 @@ pub(super) fn of_output(node: &Node, inputs: &[Option<&Known>], output: usize) -
             _,
         )
         | ("Dropout", 1) => Some(BOOL),
-        ("Where" | "CastLike" | "DequantizeLinear", _) => input(1),
+        ("Where" | "CastLike", _) => input(1),
+        ("DequantizeLinear", _) => given("output_dtype").or(input(1)),
         ("OneHot", _) => input(2),
         ("QuantizeLinear", _) => input(2).or(given("output_dtype")).or(Some(UINT8)),
         ("DynamicQuantizeLinear", 0 | 2) => Some(UINT8),

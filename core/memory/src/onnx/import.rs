@@ -7,7 +7,7 @@ use std::io::BufReader;
 use rten_onnx::onnx::{AttributeProto, ModelProto, NodeProto, ValueInfoProto};
 
 use super::{Attribute, Dim, Known, Model, Node, Slot, dtypes, slim};
-use crate::graph::{MAX_OPS, Scheduler, Sizer, Tensor};
+use crate::graph::{MAX_OPS, Scheduler, Sizer, Symbols, Tensor};
 use crate::{Error, Graph, Result};
 
 const OMITTED: &str = "a runtime's fusion, buffer reuse and kernel workspaces";
@@ -45,7 +45,7 @@ pub(crate) fn import(file: BufReader<File>, len: u64) -> Result<Graph> {
     }
     importer.scheduler.next_op();
 
-    let Importer { tensors, slots, scheduler, symbols, batch, .. } = importer;
+    let Importer { tensors, slots, scheduler, symbols: Symbols(symbols), batch, .. } = importer;
     let names = nodes.iter().map(|node| node.name.as_str());
     Ok(Graph {
         schedule: scheduler.finish(&tensors),
@@ -74,7 +74,7 @@ struct Importer {
     tensors: Vec<Tensor>,
     slots: Vec<Slot>,
     scheduler: Scheduler,
-    symbols: Vec<String>,
+    symbols: Symbols,
     batch: Option<usize>,
 }
 
@@ -123,12 +123,7 @@ impl Importer {
                 _ if axis == 0 => "batch".into(),
                 _ => format!("{name}_dim{axis}"),
             };
-            let place = self
-                .symbols
-                .iter()
-                .position(|known| *known == symbol)
-                .unwrap_or(self.symbols.len());
-            self.symbols.extend((place == self.symbols.len()).then_some(symbol));
+            let place = self.symbols.number(&symbol)? as usize;
             self.batch = self.batch.or((axis == 0).then_some(place));
             dims.push(Dim::Symbol(place));
         }
@@ -147,8 +142,9 @@ impl Importer {
         let input = |name: &String| (!name.is_empty()).then(|| self.number(name)).transpose();
         let inputs = node.input.iter().map(input).collect::<Result<Vec<_>>>().map_err(within)?;
         inputs.iter().flatten().for_each(|&input| self.scheduler.need(input));
-        let output =
-            |name: &String| (!name.is_empty()).then(|| self.define(name, false)).transpose();
+        let output = |name: &String| {
+            (!name.is_empty()).then(|| self.define(name, op == "Constant")).transpose()
+        };
         let outputs = node.output.iter().map(output).collect::<Result<_>>().map_err(within)?;
         let attributes =
             node.attribute.into_iter().map(attribute).collect::<Result<_>>().map_err(within)?;
@@ -161,7 +157,7 @@ impl Importer {
         let tensor = info.r#type.as_ref()?.tensor_type.as_ref()?;
         let dims = tensor.shape.as_ref()?.dim.iter().map(|dim| {
             let symbol =
-                self.symbols.iter().position(|known| Some(known) == dim.dim_param.as_ref());
+                self.symbols.0.iter().position(|known| Some(known) == dim.dim_param.as_ref());
             let fixed = dim.dim_value.and_then(|size| size.try_into().ok());
             fixed.map(Dim::Fixed).or(symbol.map(Dim::Symbol)).unwrap_or(Dim::Unknown)
         });

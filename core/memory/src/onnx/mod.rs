@@ -4,11 +4,13 @@
 //! with plain numbers, the arithmetic that models do on their own shapes can be followed.
 
 mod dtypes;
-mod fold;
+mod elementwise;
 mod import;
+mod layout;
 mod ops;
 mod shapes;
 mod slim;
+mod symbolic;
 mod value;
 mod window;
 
@@ -72,6 +74,12 @@ impl Node {
         self.ints(name)?.first().copied()
     }
 
+    /// A list that is an input in later opsets, and an attribute in earlier ones.
+    fn list(&self, name: &str, inputs: &[Option<&Known>], place: usize) -> Option<Vec<i64>> {
+        let input = inputs.get(place).copied().flatten();
+        input.map_or_else(|| self.ints(name).map(Vec::from), Known::integers)
+    }
+
     fn text(&self, name: &str) -> Option<&str> {
         self.attributes.get(name)?.text.as_deref()
     }
@@ -111,6 +119,14 @@ impl Model {
             .iter()
             .map(|slot| slot.stored.clone().or_else(|| slot.as_declared(values)))
             .collect();
+        let check_rank = |number: usize, it: &Option<Known>| match it {
+            Some(it) if it.shape.len() > MAX_RANK => Err(Error::new(format!(
+                "`{}` is over the limit of {MAX_RANK} axes",
+                self.slots[number].name
+            ))),
+            _ => Ok(()),
+        };
+        known.iter().enumerate().try_for_each(|(number, it)| check_rank(number, it))?;
         let (mut causes, mut blamed) = (Vec::new(), BTreeSet::new());
         for node in &self.nodes {
             let inputs: Vec<_> =
@@ -128,15 +144,13 @@ impl Model {
             {
                 let Some(number) = number.map(|number| number as usize) else { continue };
                 known[number] = output.or_else(|| self.slots[number].as_declared(values));
-                if known[number].as_ref().is_some_and(|it| it.shape.len() > MAX_RANK) {
-                    let name = &self.slots[number].name;
-                    return Err(Error::new(format!(
-                        "`{name}` is over the limit of {MAX_RANK} axes"
-                    )));
-                }
+                check_rank(number, &known[number])?;
                 if is_fed && known[number].is_none() {
                     cause.get_or_insert_with(|| {
-                        format!("the size of a {}'s output depends on data", node.op)
+                        format!(
+                            "the size of a {}'s output depends on data, or can't be inferred",
+                            node.op
+                        )
                     });
                 }
             }

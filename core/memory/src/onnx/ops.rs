@@ -1,10 +1,10 @@
-//! The ops that the inference crate can't be left with: their sizes pass its 32 bits or depend on
-//! floats, or it knows only some of their forms.
+//! The ops that the inference crate can't be left with: their sizes depend on floats or on contents,
+//! or it knows only some of their forms.
 
 use super::dtypes::{self, FLOAT, INT64};
 use super::value::{MAX_ITEMS, product};
 use super::window::slide;
-use super::{Known, Node};
+use super::{Known, Node, elementwise, layout};
 use crate::{Error, Result};
 
 /// What is known of each output, or `None` to leave the op to the crate.
@@ -34,11 +34,22 @@ pub(super) fn infer(node: &Node, inputs: &[Option<&Known>]) -> Result<Option<Vec
             ));
         }
         "Gemm" => Some(gemm(node, input(0)?, input(1)?)?),
-        "MatMul" | "MatMulInteger" => match (&input(0)?.shape[..], &input(1)?.shape[..]) {
-            ([rest @ .., _], [_]) => Some(Known::shaped(dtype, rest.into())),
-            ([_], [rest @ .., _, last]) => Some(Known::shaped(dtype, [rest, &[*last]].concat())),
-            _ => return Ok(None),
-        },
+        "MatMul" | "MatMulInteger" => {
+            Some(Known::shaped(dtype, matmul(&input(0)?.shape, &input(1)?.shape)?))
+        }
+        "Concat" => Some(layout::concat(node, input(0)?, inputs)?),
+        "Transpose" => Some(layout::transpose(node, input(0)?)?),
+        "Slice" => {
+            let lists = [("starts", 1), ("ends", 2), ("axes", 3), ("steps", 4)];
+            Some(layout::slice(
+                input(0)?,
+                lists.map(|(name, place)| node.list(name, inputs, place)),
+            )?)
+        }
+        "Split" => {
+            let parts = layout::split(node, input(0)?, node.list("split", inputs, 1))?;
+            return Ok(Some(parts.into_iter().map(Some).collect()));
+        }
         "RNN" | "GRU" | "LSTM" => return recurrent(node, input(0)?, input(2)?).map(Some),
         "LayerNormalization" => return layer_norm(node, input(0)?).map(Some),
         // In training, it also gives the running mean and variance.
@@ -46,7 +57,7 @@ pub(super) fn infer(node: &Node, inputs: &[Option<&Known>]) -> Result<Option<Vec
             let like = |it: &Known| it.clone().holding(None);
             return Ok(Some([0, 3, 4, 3, 4].map(|place| given(place).map(like)).into()));
         }
-        _ => return Ok(None),
+        _ => return Ok(elementwise::infer(node, inputs)?.map(|output| vec![Some(output)])),
     };
     Ok(Some(vec![output]))
 }
@@ -85,18 +96,30 @@ fn range(dtype: i32, bounds: [Option<&[f64]>; 3]) -> Result<Option<Known>> {
 }
 
 fn gemm(node: &Node, left: &Known, right: &Known) -> Result<Known> {
-    let (mut shape, &[rows, columns]) = (left.shape.clone(), &right.shape[..]) else {
-        return Err(wrong_rank());
-    };
-    let is_transposed = |name| node.int(name).is_some_and(|flag| flag != 0);
-    if let [.., a, b] = &mut shape[..]
-        && is_transposed("transA")
-    {
-        std::mem::swap(a, b);
+    let [left_shape, right_shape] = [("transA", left), ("transB", right)].map(|(flag, it)| {
+        let mut shape = it.shape.clone();
+        if let [.., a, b] = &mut shape[..]
+            && node.int(flag).is_some_and(|flag| flag != 0)
+        {
+            std::mem::swap(a, b);
+        }
+        shape
+    });
+    Ok(Known::shaped(left.dtype, matmul(&left_shape, &right_shape)?))
+}
+
+/// By NumPy's rule.
+fn matmul(left: &[u64], right: &[u64]) -> Result<Vec<u64>> {
+    match (left, right) {
+        ([rest @ .., inner], [other]) if inner == other => Ok(rest.into()),
+        ([inner], [rest @ .., other, columns]) if inner == other => {
+            Ok([rest, &[*columns]].concat())
+        }
+        ([a @ .., rows, inner], [b @ .., other, columns]) if inner == other => {
+            Ok([elementwise::broadcast(a, b)?, vec![*rows, *columns]].concat())
+        }
+        _ => Err(Error::new(format!("the shapes {left:?} and {right:?} can't be multiplied"))),
     }
-    *shape.last_mut().ok_or_else(wrong_rank)? =
-        if is_transposed("transB") { rows } else { columns };
-    Ok(Known::shaped(left.dtype, shape))
 }
 
 /// Every step's output, then the last hidden state and the last cell state.
@@ -146,9 +169,10 @@ fn reshape(node: &Node, data: &Known, target: &[f64]) -> Result<Known> {
     if let Some(open) = target.iter().position(|&size| size < 0.0) {
         shape[open] = count.checked_div(product(&shape)?).unwrap_or(0);
     }
-    if product(&shape)? != count {
+    let negatives = target.iter().filter(|&&size| size < 0.0);
+    if product(&shape)? != count || negatives.sum::<f64>() < -1.0 {
         return Err(Error::new(format!(
-            "the shape {:?} can't be reshaped to {shape:?}",
+            "the shape {:?} can't be reshaped to {target:?}",
             data.shape
         )));
     }
@@ -162,16 +186,27 @@ fn flatten(node: &Node, data: &Known) -> Result<Known> {
 
 /// By sizes if it has them, which are its fourth input, else by scales, which come last.
 fn resize(node: &Node, data: &Known, inputs: &[Option<&Known>]) -> Option<Known> {
-    let (place, given) = inputs
-        .iter()
-        .enumerate()
-        .rev()
-        .find_map(|(place, it)| Some((place, it.filter(|it| it.shape != [0])?)))?;
-    let given = given
-        .items
-        .as_ref()
-        .filter(|items| items.len() == data.shape.len() && node.ints("axes").is_none())?;
-    let size =
-        |(&size, &given): (&u64, &f64)| if place == 3 { given } else { size as f64 * given } as u64;
-    Some(Known::shaped(data.dtype, data.shape.iter().zip(given).map(size).collect()))
+    let mut given = inputs.iter().enumerate().skip(1).rev();
+    let (place, given) = match given
+        .find_map(|(place, it)| Some((place, it.filter(|it| it.shape != [0])?)))
+    {
+        Some((place, given)) => (place, given.items.clone()?),
+        None => (1, node.attributes.get("scales")?.floats.iter().map(|&it| it.into()).collect()),
+    };
+    let axes = node.ints("axes").map_or_else(|| (0..data.shape.len() as i64).collect(), Vec::from);
+    let axes = axes.into_iter().map(|axis| layout::axis_of(axis, &data.shape).ok());
+    let axes = axes.collect::<Option<Vec<_>>>().filter(|axes| axes.len() == given.len())?;
+    let ratios = axes.iter().zip(&given).map(|(&axis, size)| size / data.shape[axis] as f64);
+    let common_ratio = match node.text("keep_aspect_ratio_policy") {
+        Some("not_larger") => ratios.reduce(f64::min),
+        Some("not_smaller") => ratios.reduce(f64::max),
+        _ => None,
+    };
+    let mut shape = data.shape.clone();
+    for (axis, given) in axes.into_iter().zip(given) {
+        let size = data.shape[axis] as f64;
+        let by_size = common_ratio.map_or(given, |ratio| (size * ratio).round());
+        shape[axis] = if place == 3 { by_size } else { size * given } as u64;
+    }
+    Some(Known::shaped(data.dtype, shape))
 }

@@ -41,8 +41,8 @@ fn treatment(message: Message, field: u64) -> Treatment {
         (Node, 5) => Treatment::Descend(Attribute),
         (ValueInfo, 2) => Treatment::Descend(Type),
         (Tensor, 1) | (Attribute, 8) => Treatment::Unpack,
-        (Tensor, 4 | 5 | 7 | 9 | 10) | (Attribute, 4 | 7) => Treatment::Data,
-        (Node, 1..=4 | 7) | (Attribute, 1..=3) | (Tensor, 2 | 8) | (ValueInfo | Type, 1) => {
+        (Tensor, 4 | 5 | 7 | 9 | 10) | (Attribute, 4) => Treatment::Data,
+        (Node, 1..=4 | 7) | (Attribute, 1..=3 | 7) | (Tensor, 2 | 8) | (ValueInfo | Type, 1) => {
             Treatment::Keep
         }
         _ => Treatment::Drop,

@@ -1,16 +1,12 @@
 //! What is known of one tensor.
 
 use rten_onnx::onnx::TensorProto;
-use rten_shape_inference::{SymExpr, SymTensor};
 
 use super::dtypes::{self, BOOL, DOUBLE, FLOAT, INT32, INT64};
 use crate::{Error, Result};
 
 /// Contents are followed only for a tensor that is small enough to be a shape.
 pub(super) const MAX_ITEMS: u64 = 64;
-
-/// The inference crate's numbers are `i32`, and it adds a few together.
-pub(super) const MAX_DIMENSION: u64 = 1 << 30;
 
 #[derive(Clone, Debug)]
 pub(super) struct Known {
@@ -69,36 +65,13 @@ impl Known {
         bits.div_ceil(8).try_into().map_err(|_| Error::overflow("its size"))
     }
 
-    /// As the inference crate takes it. Contents saturate, as "to the end" in a slice needs.
-    pub(super) fn to_symbolic(&self) -> Result<SymTensor> {
-        let whole = |items: &&Vec<f64>| items.iter().all(|item| item.fract() == 0.0);
-        let item = |&item: &f64| SymExpr::Value((item as i32).max(-i32::MAX));
-        let dim = |&size: &u64| {
-            if size < MAX_DIMENSION {
-                Ok(SymExpr::Value(size as i32))
-            } else {
-                Err(Error::overflow("a dimension"))
-            }
-        };
-        Ok(match (self.items.as_ref().filter(whole), self.shape.len()) {
-            (Some(items), 0) => SymTensor::from_scalar(item(&items[0])),
-            (Some(items), 1) => SymTensor::from_vec(items.iter().map(item).collect()),
-            _ => SymTensor::from_shape(self.shape.iter().map(dim).collect::<Result<_>>()?),
-        })
-    }
-
-    /// `None` if a dimension is not a number.
-    pub(super) fn from_symbolic(dtype: i32, tensor: SymTensor) -> Option<Self> {
-        let number = |expression: SymExpr| {
-            if let SymExpr::Value(it) = expression.simplify() { Some(it) } else { None }
-        };
-        let shape =
-            tensor.shape()?.map(|dim| number(dim)?.try_into().ok()).collect::<Option<_>>()?;
-        let items = tensor.values().filter(|items| items.len() as u64 <= MAX_ITEMS);
-        let items = items.and_then(|items| {
-            items.iter().map(|item| number(item.clone()).map(f64::from)).collect()
-        });
-        Some(Self::shaped(dtype, shape).holding(items))
+    /// Its contents, if they are whole numbers. They saturate, as "to the end" in a slice needs.
+    pub(super) fn integers(&self) -> Option<Vec<i64>> {
+        self.items
+            .as_ref()?
+            .iter()
+            .map(|&item| (item.fract() == 0.0).then_some(item as i64))
+            .collect()
     }
 }
 

@@ -135,9 +135,9 @@ impl OomClassifier {
         while verdict.class != OomClass::Device
             && log.by_ref().take(PIECE).read_until(b'\n', &mut piece)? > 0
         {
-            // Without its zeros, a UTF-16 log reads as ASCII.
+            // Without its zeros and its mark, a UTF-16 log reads as ASCII.
             if piece.contains(&0) {
-                piece.retain(|&byte| byte != 0);
+                piece.retain(|byte| !matches!(byte, 0 | 0xfe | 0xff));
             }
             if let Some((class, near)) = self.judge(&piece).filter(|found| found.0 > verdict.class)
             {

@@ -28,7 +28,7 @@ run: build
 	@$(BUILT)/accelport
 
 build:
-	$(if $(HAS_CARGO),,$(error $(CARGO) is missing: install Rust 1.88 or later))
+	$(if $(HAS_CARGO),,$(error $(CARGO) is missing: install Rust 1.93 or later))
 	$(CARGO) build --release --locked
 
 # Under sudo there is often no cargo, and then `make build` has come first.

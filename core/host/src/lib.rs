@@ -92,6 +92,11 @@ pub fn rank() -> Result<Binding> {
 }
 
 /// Whether the backend called `name` could be chosen by name. [`Host::probe`] also says why not.
+///
+/// ```
+/// assert!(accelport::is_available("cpu")?);
+/// # Ok::<(), accelport::Error>(())
+/// ```
 pub fn is_available(name: &str) -> Result<bool> {
     Ok(Host::new(Config::load()?).probe(name)?.outcome().is_usable())
 }

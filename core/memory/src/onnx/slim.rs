@@ -18,6 +18,9 @@ enum Message {
     Tensor,
     ValueInfo,
     Type,
+    TensorType,
+    Shape,
+    Dimension,
 }
 
 enum Treatment {
@@ -31,8 +34,9 @@ enum Treatment {
 }
 
 /// By the field numbers of `onnx.proto`. Subgraphs are dropped, so no message contains itself.
+/// No message is kept unread, since the parser allocates whatever length a field inside it claims.
 fn treatment(message: Message, field: u64) -> Treatment {
-    use Message::{Attribute, Graph, Model, Node, Tensor, Type, ValueInfo};
+    use Message::*;
     match (message, field) {
         (Model, 7) => Treatment::Descend(Graph),
         (Graph, 1) => Treatment::Descend(Node),
@@ -40,11 +44,16 @@ fn treatment(message: Message, field: u64) -> Treatment {
         (Graph, 11..=13) => Treatment::Descend(ValueInfo),
         (Node, 5) => Treatment::Descend(Attribute),
         (ValueInfo, 2) => Treatment::Descend(Type),
+        (Type, 1) => Treatment::Descend(TensorType),
+        (TensorType, 2) => Treatment::Descend(Shape),
+        (Shape, 1) => Treatment::Descend(Dimension),
         (Tensor, 1) | (Attribute, 8) => Treatment::Unpack,
         (Tensor, 4 | 5 | 7 | 9 | 10) | (Attribute, 4) => Treatment::Data,
-        (Node, 1..=4 | 7) | (Attribute, 1..=3 | 7) | (Tensor, 2 | 8) | (ValueInfo | Type, 1) => {
-            Treatment::Keep
-        }
+        (Node, 1..=4 | 7)
+        | (Attribute, 1..=3 | 7)
+        | (Tensor, 2 | 8)
+        | (ValueInfo | TensorType, 1)
+        | (Dimension, 1 | 2) => Treatment::Keep,
         _ => Treatment::Drop,
     }
 }

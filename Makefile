@@ -56,7 +56,10 @@ wheel: setup
 	rm -rf $(TARGET)/wheel
 	$(call with_python,$(VENV)/pip wheel -q --no-deps -w $(TARGET)/wheel .)
 
-test: setup lint lint-python test-rust test-release test-python
+# The set-up mostly waits for downloads, so the first builds run beside it.
+test:
+	$(MAKE) setup & $(MAKE) lint build; status=$$?; wait $$! && exit $$status
+	$(MAKE) --old-file=setup lint-python test-rust test-release test-python
 
 setup:
 	tests/setup.sh $(TARGET)/prerequisites

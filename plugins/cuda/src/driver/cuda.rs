@@ -4,6 +4,7 @@
 //! opens `libcuda.so.1` itself, and has the compiler check each declaration against cudarc's.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::OnceLock;
 
@@ -35,7 +36,7 @@ macro_rules! api {
 
         impl Driver {
             /// The error is the name of a function that the library lacks.
-            fn resolve(library: &'static libloading::Library) -> std::result::Result<Self, &'static str> {
+            fn resolve(library: &ManuallyDrop<libloading::Library>) -> std::result::Result<Self, &'static str> {
                 // SAFETY: each type is that of the function of that name, in a library that stays loaded.
                 unsafe {
                     Ok(Self {
@@ -90,7 +91,7 @@ pub(crate) fn load() -> Result<&'static Driver> {
         Error::new(ErrorKind::DriverMismatch, message)
     };
     let library = super::open(LIBRARY).map_err(|_| absent(format!("{LIBRARY} can't be loaded")))?;
-    let driver = Driver::resolve(library).map_err(|name| too_old(format!("has no {name}")))?;
+    let driver = Driver::resolve(&library).map_err(|name| too_old(format!("has no {name}")))?;
     let mut version = 0;
     // SAFETY: the pointer is valid, and this call needs no `cuInit`.
     match unsafe { (driver.cuDriverGetVersion)(&mut version) } {

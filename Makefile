@@ -10,18 +10,24 @@ DIST := accelport-$(VERSION)-$(shell uname -m)-linux
 CANDLE := --manifest-path examples/candle/Cargo.toml
 CUBECL := --manifest-path tests/benches/cubecl/Cargo.toml
 EXAMPLES := $(wildcard examples/*/*.rs examples/*/*.c* examples/*/*.py)
+INSTALLS := tests/python/test_install.py
 CHECK := accelport-hardware-check
+SUBMAKE := $(MAKE) --no-print-directory
 HAS_CARGO := $(shell command -v $(CARGO))
 
 # Its one argument is a recipe that needs the tests' Python environment.
 with_python = @if [ -f $(VENV)/../requirements.txt ]; then set -ex; $(1); \
 	else echo "skipped $@: its Python packages could not be installed"; [ -z "$$NO_SKIPS" ]; fi
 
+# Runs two makes at once. The second's output is shown when the first has ended.
+beside = @mkdir -p $(TARGET); $(SUBMAKE) $(2) >$(TARGET)/beside.log 2>&1 & trap "kill $$!" INT TERM; \
+	$(SUBMAKE) $(1); status=$$?; wait $$! || status=$$?; cat $(TARGET)/beside.log; exit $$status
+
 # Writes what `accelport generate $(1)` prints to share/$(2).
 generate = install -d "$(ROOT)/share/$(dir $(2))" && $(BUILT)/accelport generate $(1) >"$(ROOT)/share/$(2)"
 
 .PHONY: run build install dist wheel test setup lint lint-python test-rust test-release test-python \
-	bench fuzz portability header surface hardware-check
+	test-install bench fuzz portability header surface hardware-check
 .NOTPARALLEL:
 
 run: build
@@ -56,19 +62,21 @@ wheel: setup
 	rm -rf $(TARGET)/wheel
 	$(call with_python,$(VENV)/pip wheel -q --no-deps -w $(TARGET)/wheel .)
 
-# The set-up mostly waits for downloads, so the first builds run beside it.
+# Downloads, linking and Python each leave a core idle, so they run beside the compiler.
 test:
-	$(MAKE) setup & $(MAKE) lint build; status=$$?; wait $$! && exit $$status
-	$(MAKE) --old-file=setup lint-python test-rust test-release test-python
+	$(call beside,lint build,setup lint-python wheel)
+	$(call beside,--old-file=wheel test-rust test-release test-install,--old-file=wheel test-python)
 
 setup:
 	tests/setup.sh $(TARGET)/prerequisites
 
+# The candle example is linted as it is built, so that its many dependencies are compiled once.
 lint:
 	$(CARGO) fmt --all --check
 	rustfmt --check --edition 2024 examples/candle/*.rs tests/benches/cubecl/*.rs tests/fuzz/driver.rs
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
-	$(CARGO) clippy $(CANDLE) --target-dir $(TARGET)/candle --all-targets --locked -- -D warnings
+	RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings \
+		$(CARGO) build $(CANDLE) --target-dir $(TARGET)/candle --examples --locked
 	$(CARGO) clippy $(CUBECL) --target-dir $(TARGET) --all-targets --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked
 
@@ -83,7 +91,10 @@ test-release: build
 	ACCELPORT_TEST_BUILT=$(BUILT) $(CARGO) test --workspace --locked --test soak --test surface
 
 test-python: wheel
-	$(call with_python,$(VENV)/pip install -q --force-reinstall --no-deps $(TARGET)/wheel/*.whl; $(VENV)/pytest -ra)
+	$(call with_python,$(VENV)/pip install -q --force-reinstall --no-deps $(TARGET)/wheel/*.whl; $(VENV)/pytest -ra --ignore=$(INSTALLS))
+
+test-install: wheel
+	$(call with_python,$(VENV)/pytest -ra $(INSTALLS))
 
 # Every benchmark runs, and the status says whether any missed its target.
 bench: wheel

@@ -31,7 +31,16 @@ def fake_driver():
     headers, out = TARGET / "prerequisites/nvidia_headers", TARGET / "fake_nvidia"
     if not headers.exists() and not os.environ.get("NO_SKIPS"):
         pytest.skip("NVIDIA's headers are missing")
-    run("make", "-C", REPOSITORY / "tests/fake_nvidia", INCLUDE=headers, OUT=out)
+    # The Rust tests may be building it at the same time.
+    run(
+        "flock",
+        f"{out}.lock",
+        "make",
+        "-C",
+        REPOSITORY / "tests/fake_nvidia",
+        INCLUDE=headers,
+        OUT=out,
+    )
     return {"LD_LIBRARY_PATH": out / "new", "FAKE_NVIDIA": "h100:4", "ACCELPORT_DISABLE": ""}
 
 

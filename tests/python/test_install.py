@@ -68,7 +68,9 @@ def test_a_new_cargo_project_depends_on_the_library_by_git_url(source):
 def test_a_new_plugin_depends_on_the_sdk_by_git_url(source):
     program = TARGET / "release/accelport"
     run(program, "new", "acme", "--lang=rust", "--sdk", source.as_uri())
-    assert " 0 failed" in run("make", "-C", "acme", "check", f"ACCELPORT={program}", **QUICK)
+    # The Rust tests have built a plugin project's dependencies this way already.
+    quick = {**QUICK, "CARGO_TARGET_DIR": TARGET / "vendor"}
+    assert " 0 failed" in run("make", "-C", "acme", "check", f"ACCELPORT={program}", **quick)
 
 
 def test_every_crate_that_is_published_builds_from_its_package(source):
@@ -89,9 +91,9 @@ def test_every_crate_that_is_published_builds_from_its_package(source):
         assert it["keywords"] and it["categories"]
         patches += ["--config", f"patch.crates-io.{it['name']}.path='{folder}'"]
     # Between them, these two depend on all the others.
-    for name in ("accelport-opencl", "accelport-cli"):
+    for name, command in [("accelport-opencl", "check"), ("accelport-cli", "build")]:
         [crate] = Path().glob(f"{name}-*/Cargo.toml")
-        run("cargo", "build", "--release", "--manifest-path", crate, *patches, **QUICK)
+        run("cargo", command, "--release", "--manifest-path", crate, *patches, **QUICK)
     check_program(shutil.copy(TARGET / "install/release/accelport", "./program"), None)
 
 

@@ -134,6 +134,7 @@ impl Sandbox {
             .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
         command
             .env("CARGO_PROFILE_RELEASE_LTO", "false")
+            .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "16")
             .env("XDG_DATA_HOME", self.path(".local/share"));
         run(command.args(["-ec", script]))
     }

@@ -1,6 +1,7 @@
 """The Python package beside its peers. The contenders take turns, and medians are compared."""
 
 import logging
+import os
 import statistics
 import subprocess
 import sys
@@ -37,6 +38,9 @@ def report(figure, what, *, at_most=None, at_least=None):
 
 
 def start_up():
+    # The first, untimed round must leave bytecode, or the peers are timed compiling themselves.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
     def script(code):
         return lambda: subprocess.run([sys.executable, "-c", code], check=True)
 
